@@ -1,0 +1,3 @@
+//! `jail`.
+
+pub fn run() {}

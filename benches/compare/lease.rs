@@ -1,0 +1,3 @@
+//! `lease`.
+
+pub fn run() {}

@@ -1,0 +1,3 @@
+//! `tools`.
+
+pub fn run() {}

@@ -1,0 +1,3 @@
+//! `worker`.
+
+pub fn run() {}

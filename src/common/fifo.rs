@@ -1,0 +1,1 @@
+//! A FIFO as a sign of life.

@@ -1,0 +1,1 @@
+//! Slots and their queue.

@@ -1,0 +1,25 @@
+//! What two or more applets use. Nothing here imports an applet.
+
+pub mod config;
+pub mod cooldown;
+pub mod error;
+pub mod exit;
+pub mod fifo;
+pub mod files;
+pub mod find;
+pub mod globals;
+pub mod gpu;
+pub mod jail;
+pub mod lease;
+pub mod output;
+pub mod paths;
+pub mod process;
+pub mod reactor;
+pub mod run;
+pub mod schema;
+#[allow(unsafe_code)]
+pub mod sys;
+pub mod telemetry;
+pub mod text;
+pub mod units;
+pub mod worker;

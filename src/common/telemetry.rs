@@ -1,0 +1,1 @@
+//! A local log of `run` and `find` calls.

@@ -1,0 +1,62 @@
+//! Other people's text: reading it as they saved it, and showing it safely.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use bytesize::ByteSize;
+use sha2::{Digest, Sha256};
+
+use super::error::{Context, Error, Result};
+
+/// Reads at most `limit` bytes of text, dropping a byte-order mark and the CR of each CRLF.
+pub fn read(source: impl Read, limit: ByteSize) -> Result<String> {
+    let mut bytes = vec![];
+    source.take(limit.as_u64() + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > limit.as_u64() {
+        return Err(Error::runtime(format!("it is larger than the limit of {limit}")));
+    }
+    match encoding_rs::UTF_8.decode(&bytes) {
+        (text, _, false) => Ok(text.replace("\r\n", "\n")),
+        _ => Err(Error::runtime("it is not UTF-8 text").hint("save it as UTF-8")),
+    }
+}
+
+pub fn read_file(path: &Path, limit: ByteSize) -> Result<String> {
+    read(File::open(path).at(path)?, limit).at(path)
+}
+
+/// Spells out the characters that would steer a terminal. Newlines and tabs stay.
+pub fn printable(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for character in text.replace("\r\n", "\n").chars() {
+        let reorders = matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        if reorders || (character.is_control() && !matches!(character, '\n' | '\t')) {
+            shown.extend(character.escape_default());
+        } else {
+            shown.push(character);
+        }
+    }
+    shown
+}
+
+/// The longest start of `text` that fits in `bytes` and ends between characters.
+pub fn head(text: &str, bytes: usize) -> &str {
+    &text[..text.floor_char_boundary(bytes)]
+}
+
+/// The candidate that a mistyped `word` most resembles.
+pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let likeness = |candidate: &&str| strsim::jaro_winkler(word, candidate);
+    candidates.into_iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
+}
+
+/// A short file name that stands for `parts`.
+pub fn digest<T: AsRef<[u8]>>(parts: impl IntoIterator<Item = T>) -> String {
+    let mut hasher = Sha256::new();
+    for part in parts {
+        hasher.update(part.as_ref().len().to_le_bytes());
+        hasher.update(part);
+    }
+    hex::encode(&hasher.finalize()[..10])
+}
