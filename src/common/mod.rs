@@ -17,6 +17,7 @@ pub mod process;
 pub mod reactor;
 pub mod run;
 pub mod schema;
+pub mod snapshot;
 #[allow(unsafe_code)]
 pub mod sys;
 pub mod telemetry;
