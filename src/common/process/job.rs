@@ -1,0 +1,144 @@
+//! One command, run to its end with its output streamed to the caller.
+
+use std::fs::File;
+use std::io::{PipeReader, Read};
+use std::ops::ControlFlow;
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use nix::sys::signal::Signal;
+use rustix::io::ioctl_fionread;
+
+use super::{End, Finished, Guard, Pipes, Terms, Tree, kill_grace};
+use crate::common::error::{Context, Result};
+use crate::common::reactor::{CANCEL_SIGNALS, Event, Reactor};
+
+/// What a pipe holds by default.
+const CHUNK: usize = 64 << 10;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stream {
+    Stdout,
+    Stderr,
+}
+
+pub struct Job<'a> {
+    pub command: Command,
+    /// Null if `None`.
+    pub stdin: Option<File>,
+    pub timeout: Option<Duration>,
+    /// The longest silence.
+    pub idle_timeout: Option<Duration>,
+    pub kill_grace: Duration,
+    pub guard: Option<&'a Guard>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Source {
+    Output(Stream),
+    Tree,
+}
+
+impl Job<'_> {
+    pub fn new(command: Command) -> Self {
+        let kill_grace = kill_grace(10);
+        Self { command, stdin: None, timeout: None, idle_timeout: None, kill_grace, guard: None }
+    }
+
+    /// Returns once the whole tree is gone. `Break` stops it; what it prints meanwhile still comes.
+    pub fn run(self, on_output: impl FnMut(Stream, &[u8]) -> ControlFlow<()>) -> Result<Finished> {
+        let Self { command, stdin, timeout, idle_timeout, kill_grace, guard } = self;
+        let reactor = Reactor::new(&CANCEL_SIGNALS)?;
+        let terms = Terms { timeout, kill_grace, guard, ..Terms::default() };
+        let starting = format!("cannot start `{}`", command.get_program().display());
+        let stdin = stdin.map_or_else(Stdio::null, Stdio::from);
+        let (tree, pipes) = Tree::piped(command, stdin, &terms).context(starting)?;
+        let buffer = vec![0; CHUNK];
+        Running { reactor, tree, pipes, buffer, on_output, cut_short: None }.finish(idle_timeout)
+    }
+}
+
+struct Running<F> {
+    reactor: Reactor<Source>,
+    tree: Tree,
+    pipes: Pipes,
+    buffer: Vec<u8>,
+    on_output: F,
+    /// Why we stopped the tree, if we did.
+    cut_short: Option<End>,
+}
+
+impl<F: FnMut(Stream, &[u8]) -> ControlFlow<()>> Running<F> {
+    fn finish(mut self, idle_timeout: Option<Duration>) -> Result<Finished> {
+        self.reactor.watch(&self.pipes.stdout, Source::Output(Stream::Stdout))?;
+        self.reactor.watch(&self.pipes.stderr, Source::Output(Stream::Stderr))?;
+        self.reactor.watch(&self.tree, Source::Tree)?;
+        let mut last_heard = Instant::now();
+        loop {
+            let silence = idle_timeout.filter(|_| self.cut_short.is_none());
+            match self.reactor.next(silence.map(|silence| last_heard + silence))? {
+                Event::Ready(Source::Output(stream)) => {
+                    if self.deliver(stream) > 0 {
+                        last_heard = Instant::now();
+                        self.reactor.again(Source::Output(stream));
+                    }
+                }
+                Event::Ready(Source::Tree) => {
+                    if let Some(finished) = self.tree.try_wait() {
+                        return self.conclude(finished);
+                    }
+                }
+                Event::Signal(info) => self.cancel(Signal::try_from(info.ssi_signo as i32)?),
+                Event::Deadline => self.cut(End::Idle),
+            }
+        }
+    }
+
+    /// Passes on one chunk, and returns its length.
+    fn deliver(&mut self, stream: Stream) -> usize {
+        let length = pipe(&self.pipes, stream).read(&mut self.buffer).unwrap_or(0);
+        if length > 0 && (self.on_output)(stream, &self.buffer[..length]).is_break() {
+            self.cut(End::Stopped);
+        }
+        length
+    }
+
+    fn cut(&mut self, reason: End) {
+        if self.cut_short.is_none() {
+            self.cut_short = Some(reason);
+            self.tree.stop();
+        }
+    }
+
+    /// A second Ctrl-C does not wait out the grace.
+    fn cancel(&mut self, signal: Signal) {
+        match self.cut_short.replace(End::Cancelled(signal)) {
+            Some(End::Cancelled(_)) if signal == Signal::SIGINT => self.tree.kill(),
+            _ => self.tree.stop(),
+        }
+    }
+
+    fn conclude(mut self, finished: Finished) -> Result<Finished> {
+        for stream in [Stream::Stdout, Stream::Stderr] {
+            // Just what is there now: a process outside the tree may have been handed the pipe.
+            let mut unread = ioctl_fionread(pipe(&self.pipes, stream))? as usize;
+            while unread > 0 {
+                unread = unread.saturating_sub(self.deliver(stream).max(1));
+            }
+        }
+        let end = match (self.cut_short, finished.end) {
+            (Some(cancelled @ End::Cancelled(_)), _) => cancelled,
+            // The keeper says so only where the deadline came before our order to stop.
+            (_, End::TimedOut) => End::TimedOut,
+            (cut_short, exited) => cut_short.unwrap_or(exited),
+        };
+        Ok(Finished { end, ..finished })
+    }
+}
+
+fn pipe(pipes: &Pipes, stream: Stream) -> &PipeReader {
+    match stream {
+        Stream::Stdout => &pipes.stdout,
+        Stream::Stderr => &pipes.stderr,
+    }
+}
