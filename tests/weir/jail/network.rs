@@ -169,7 +169,7 @@ print(c.makefile().read().count("200 OK"))'"#;
             ("tunnel other.test:443", "no"),
             ("tunnel mirror.test:443", "10.0.0.1:443 / 0"),
             (two_requests, "1"),
-            ("env | grep -c 40ss", "0"),
+            ("env | grep 40ss || echo no", "no"),
         ],
     );
     let log = fs::read_to_string(jail.root.join("requests.log")).unwrap();

@@ -122,7 +122,12 @@ fn a_home_behind_a_link_works() {
     jail.sh(&jail.root, "ln -s home linked");
     jail.set("HOME", jail.root.join("linked"));
     jail.lead_path(&[&jail.root.join("linked/.local/bin")]);
-    assert_eq!(jail.output("tool; touch ~/file"), "ran");
+    jail.workdir = jail.root.join("linked").join(jail.workdir.strip_prefix(&jail.home).unwrap());
+    let login = jail.write("linked/.cli/auth", "login");
+    let line =
+        format!("tool; touch ~/file; cd '{}'; cat {}", jail.workdir.display(), login.display());
+    jail.follow(json!({"mount_at": jail.root.join("linked/repo"), "logins": [{"file": login}]}));
+    assert_eq!(jail.output(&line), "ran login");
 }
 
 #[test]

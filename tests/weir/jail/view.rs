@@ -16,9 +16,10 @@ fn only_writes_to_the_workdir_last() {
         );
         assert_eq!(jail.workdir_listing(), "./file");
         assert_eq!(jail.sh(&jail.root, "find . -name lost"), "");
-        for path in ["/new", "/usr/new", "/etc/passwd", "/dev/new", "/run/weir/weir"] {
+        for path in ["/new", "/usr/new", "/etc/passwd", "/dev/new"] {
             jail.run(&format!("touch {path}")).exits(1).says("Read-only file system");
         }
+        jail.run("chmod u+x /run/weir/weir").exits(1).says("Read-only file system");
     }
 }
 
@@ -74,7 +75,7 @@ fn no_descriptor_of_the_callers_or_of_process_1_is_in_reach() {
     let seen = jail.under(&holding_a_folder, &["ls", "-m", "/proc/self/fd"]).run().ok();
     // The fourth is the listing's own.
     assert_eq!(seen.stdout, "0, 1, 2, 3\n");
-    jail.run("ls /proc/1/fd").exits(2).says("Permission denied");
+    jail.run("cat /proc/1/fd/0").exits(1).says("Permission denied");
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Entry, SPARE_HOME, View, normalized};
+use super::{Entry, SPARE_HOME, View};
 use crate::common::error::{Context, Error, Result};
 use crate::common::jail::{Mount, Spec};
 use crate::common::paths;
@@ -22,18 +22,20 @@ impl View {
             Some(layer) => Entry::CopyOnWrite { from, layer },
             None => Entry::Writable(from),
         };
-        self.entries.insert(self.top.clone(), workdir);
+        self.top = self.resolved(spec.mount_at.as_ref().unwrap_or(&self.workdir));
+        self.put(self.top.clone(), workdir);
         self.leave_home_if_covered();
         for mount in &spec.mounts {
             let (to, entry) = entry_for(mount)?;
             let at = self.inside(to, spec)?;
-            self.entries.insert(at, entry);
+            self.put(at, entry);
         }
         self.leave_home_if_covered();
         self.entries.insert(self.home.clone(), Entry::Temporary);
-        for alias in [normalized(&spec.workdir), self.workdir.clone()] {
-            if !self.top.starts_with(&alias) {
-                self.entries.entry(alias).or_insert(Entry::Link(self.top.clone()));
+        for alias in [&spec.workdir, &self.workdir.clone()] {
+            let alias = self.resolved(alias);
+            if self.under(&alias).next().is_none() {
+                self.entries.insert(alias, Entry::Link(self.top.clone()));
             }
         }
         if spec.layer.is_none() {
@@ -57,7 +59,7 @@ impl View {
         };
         let in_workdir = [&spec.workdir, &self.workdir].map(|name| path.strip_prefix(name).ok());
         let moved = in_workdir.into_iter().flatten().next().map(|rest| self.top.join(rest));
-        Ok(normalized(&moved.unwrap_or(path)))
+        Ok(self.resolved(&moved.unwrap_or(path)))
     }
 
     /// The user's next `git status` would run what a jail planted in `.git`.

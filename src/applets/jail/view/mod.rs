@@ -80,16 +80,17 @@ impl View {
     /// `program` is the command's name: it is there wherever it is installed.
     pub fn new(spec: &Spec, program: Option<&OsStr>) -> Result<Self> {
         let workdir = granted::real_workdir(spec)?;
-        let host_home = paths::home().ok();
+        let host_home = paths::home().ok().map(|home| home.canonicalize().unwrap_or(home));
         let mut view = Self {
             entries: BTreeMap::new(),
-            top: spec.mount_at.clone().unwrap_or_else(|| workdir.clone()),
+            top: workdir.clone(),
             workdir,
             home: host_home.clone().filter(|home| home != "/").unwrap_or_else(|| SPARE_HOME.into()),
             user: User::inside(),
             path: search_path(spec.env.get("PATH").map(Into::into)),
             host_home,
         };
+        view.add_base();
         view.add_granted(spec)?;
         view.add_system(spec);
         if spec.toolchains {
@@ -114,21 +115,39 @@ impl View {
             Some((at, cover)) => *cover == Entry::Temporary && *at != path,
             None => true,
         };
-        if is_free {
-            if entry == Entry::Shown {
-                self.drop_mirrors_under(&path);
-            }
-            self.entries.insert(path, entry);
+        // What is mounted through a link could land anywhere.
+        let is_in_the_way = matches!(entry, Entry::Link(_)) && self.under(&path).next().is_some();
+        if is_free && !is_in_the_way {
+            self.put(path, entry);
         }
-        is_free
+        is_free && !is_in_the_way
     }
 
-    fn drop_mirrors_under(&mut self, folder: &Path) {
-        let below = self.entries.range(folder.to_owned()..);
-        let below = below.take_while(|(at, _)| at.starts_with(folder));
-        let needless = below.filter(|(_, entry)| entry.mirrors_host()).map(|(at, _)| at.clone());
-        for at in needless.collect::<Vec<_>>() {
-            self.entries.remove(&at);
+    fn put(&mut self, path: PathBuf, entry: Entry) {
+        if entry == Entry::Shown || entry.is_granted() {
+            let needless = self.under(&path).filter(|(_, entry)| entry.mirrors_host());
+            for at in needless.map(|(at, _)| at.clone()).collect::<Vec<_>>() {
+                self.entries.remove(&at);
+            }
+        }
+        self.entries.insert(path, entry);
+    }
+
+    fn under(&self, folder: &Path) -> impl Iterator<Item = (&PathBuf, &Entry)> {
+        self.entries.range(folder.to_owned()..).take_while(move |(at, _)| at.starts_with(folder))
+    }
+
+    /// Where `path` leads by the view's own links.
+    fn resolved(&self, path: &Path) -> PathBuf {
+        let path = normalized(path);
+        match self.cover(&path) {
+            Some((link, Entry::Link(target))) => {
+                let rest = path.components().skip(link.components().count());
+                self.resolved(
+                    &link.with_file_name(target).components().chain(rest).collect::<PathBuf>(),
+                )
+            }
+            _ => path,
         }
     }
 

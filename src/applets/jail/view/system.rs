@@ -88,21 +88,26 @@ impl User {
 }
 
 impl View {
-    pub(super) fn add_system(&mut self, spec: &Spec) {
-        self.entries.insert("/proc".into(), Entry::Processes);
-        self.entries.insert("/dev".into(), Entry::Devices);
-        for folder in ["/tmp", "/dev/shm"] {
-            self.entries.entry(folder.into()).or_insert(Entry::Temporary);
-        }
+    /// First of all, since the spec's paths may lead through its links.
+    pub(super) fn add_base(&mut self) {
         for path in BASE.iter().map(Path::new) {
             // Not `show`, which would leave out a /usr that holds HOME.
             if let Some(real) = self.follow(path) {
                 self.offer(&real, if real.is_dir() { Entry::Shown } else { Entry::Copy });
             }
         }
-        if !self.entries.keys().any(|at| at.starts_with("/var/tmp")) {
-            self.offer("/var/tmp", Entry::Link("/tmp".into()));
+        if let Ok(home) = paths::home() {
+            self.follow(&home);
         }
+    }
+
+    pub(super) fn add_system(&mut self, spec: &Spec) {
+        self.entries.insert("/proc".into(), Entry::Processes);
+        self.entries.insert("/dev".into(), Entry::Devices);
+        for folder in ["/tmp", "/dev/shm"] {
+            self.entries.entry(folder.into()).or_insert(Entry::Temporary);
+        }
+        self.offer("/var/tmp", Entry::Link("/tmp".into()));
         self.add_accounts();
         self.add_gpus(spec);
         if spec.toolchains {
