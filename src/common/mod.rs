@@ -2,6 +2,7 @@
 
 pub mod config;
 pub mod cooldown;
+pub mod endpoint;
 pub mod error;
 pub mod exit;
 pub mod fifo;
@@ -10,6 +11,7 @@ pub mod find;
 pub mod globals;
 pub mod gpu;
 pub mod jail;
+pub mod json;
 pub mod lease;
 pub mod output;
 pub mod paths;

@@ -14,7 +14,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::error::{Context, Error, Result};
-use super::{paths, text};
+use super::lease::Slot;
+use super::{gpu, paths, text};
 pub use jail::Access;
 
 const VERSION: u32 = 2;
@@ -111,6 +112,18 @@ impl Config {
         config.settled()
     }
 
+    /// A slot that the config does not describe has one seat and nothing behind it.
+    pub fn slot(&self, name: &str, replica: Option<&str>) -> Result<Slot> {
+        let SlotConfig { capacity, endpoint, gpu } =
+            self.slots.get(name).cloned().unwrap_or_default();
+        let gpu = gpu.map(|name| match name {
+            GpuName::Index(index) => gpu::find(&index.to_string()),
+            GpuName::Uuid(uuid) => gpu::find(&uuid),
+        });
+        let gpu = gpu.transpose().context(format_args!("slots.{name}.gpu"))?;
+        Ok(Slot { name: name.into(), replica: replica.map(Into::into), capacity, gpu, endpoint })
+    }
+
     /// Fills in the defaults that depend on the environment, and refuses what the types let through.
     fn settled(mut self) -> Result<Self> {
         self.paths.settle()?;
@@ -127,7 +140,7 @@ impl Config {
             repo.validate(path, &self).context(format_args!("repo.{path:?}"))?;
         }
         for (name, worker) in &self.workers {
-            worker.validate(&self).context(format_args!("worker.{name}"))?;
+            worker.validate(name, &self).context(format_args!("worker.{name}"))?;
         }
         task::protected(&self.protect).context("protect")?;
         self.jail.validate().context("jail")?;

@@ -1,5 +1,6 @@
 //! Asking for a jail. The `jail` applet builds it, from a [`Spec`] in a file.
 
+mod caller;
 mod copy;
 mod limits;
 mod network;
@@ -17,7 +18,7 @@ pub use limits::{Limits, kernel_counts_processes};
 pub use network::{Forward, Network};
 pub use prepared::Prepared;
 pub use probe::probe;
-pub use report::{Event, Reporter, remove_placeholder};
+pub use report::{Event, Report, Reporter, remove_placeholder};
 pub use spec::{Mount, Spec};
 pub use variable::variables;
 

@@ -1,0 +1,189 @@
+//! From a worker's definition to a command and the jail that it runs in.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::os::unix::fs::symlink;
+use std::path::Path;
+use std::process::Command;
+use std::time::Duration;
+use std::{env, path};
+
+use bytesize::ByteSize;
+
+use super::values::Values;
+use super::{Call, Source, Worker, settings};
+use crate::common::config::jail::Login;
+use crate::common::config::{Access, Config};
+use crate::common::error::{Context, Error, Result};
+use crate::common::jail::{self, Mount, Prepared, Spec};
+use crate::common::lease::Slot;
+use crate::common::process::{Job, deadline_grace};
+use crate::common::{files, text};
+
+pub const PROMPT_LIMIT: ByteSize = ByteSize::mib(8);
+
+pub struct Launch<'a> {
+    pub job: Job<'a>,
+    pub jail: Prepared,
+    /// The model server, as the host reaches it.
+    pub endpoint: Option<String>,
+}
+
+impl Worker {
+    pub(super) fn launch<'a>(&self, config: &Config, call: &Call<'a>) -> Result<Launch<'a>> {
+        let model = call.model.or(self.default_model());
+        if let Some(model) = model.filter(|model| model.is_empty() || model.starts_with('-')) {
+            return Err(Error::usage(format!("`{model}` is not a model's name")));
+        }
+        let mut values = Values::resolve(&self.definition, call.slot, model)?;
+        values.set("timeout", Some(whole_seconds(call.timeout)));
+        match &self.source {
+            Source::Outside(wrapper) => self.launch_wrapper(wrapper, config, call, values),
+            _ => self.launch_agent(call, values),
+        }
+    }
+
+    fn launch_agent<'a>(&self, call: &Call<'a>, mut values: Values) -> Result<Launch<'a>> {
+        self.preflight()?;
+        self.definition.values.keys().try_for_each(|key| self.require(&values, key))?;
+        // A copy, since the agent could reopen its stdin for writing.
+        let prompt = call.scratch.join("prompt");
+        files::replace(&prompt, text::read_file(call.prompt_file, PROMPT_LIMIT)?.as_bytes())?;
+        let mut spec = self.furnish(call.jail.clone(), call.slot, &mut values)?;
+        let cmd = self.definition.cmd.as_deref().unwrap_or_default();
+        let takes_file = cmd.iter().any(|argument| argument.contains("{prompt_file}"));
+        if takes_file {
+            let inside = "/run/weir/prompt";
+            values.set("prompt_file", Some(inside.to_owned()));
+            spec.mounts.push(Mount::ReadOnly { from: prompt.clone(), to: inside.into() });
+        }
+        let jail = spec.prepare(call.scratch)?;
+        let mut job = Job::new(jail.command(values.fill_arguments(cmd)));
+        job.stdin = (!takes_file).then(|| File::open(&prompt)).transpose().at(&prompt)?;
+        job.timeout = Some(call.timeout);
+        Ok(Launch { job, jail, endpoint: spec.network.endpoint })
+    }
+
+    fn launch_wrapper<'a>(
+        &self,
+        wrapper: &Path,
+        config: &Config,
+        call: &Call<'a>,
+        mut values: Values,
+    ) -> Result<Launch<'a>> {
+        let mut spec = self.furnish(call.jail.clone(), call.slot, &mut values)?;
+        let prompt = path::absolute(call.prompt_file)?;
+        spec.mounts.push(Mount::ReadOnly { from: prompt.clone(), to: prompt.clone() });
+        let jail = spec.prepare(call.scratch)?;
+        // A spec vouches for its folder, and only a task's own worktree needs no proof.
+        let is_vetted =
+            spec.mount_at.is_some() || jail::admit(&spec.workdir, &config.paths.wt_roots).is_ok();
+        let mut command =
+            outside_command(wrapper, config, call.scratch, is_vetted.then_some(&jail))?;
+        command
+            .args(self.wrapper_options(call, &values))
+            .args(["-t", &whole_seconds(call.timeout)])
+            .args([path::absolute(&spec.workdir)?, prompt]);
+        let mut job = Job::new(command);
+        job.timeout = Some(call.timeout + deadline_grace());
+        Ok(Launch { job, jail, endpoint: None })
+    }
+
+    fn wrapper_options(&self, call: &Call, values: &Values) -> Vec<String> {
+        let options = |own: &Option<Vec<String>>, usual: [&str; 2]| {
+            values.fill_arguments(own.as_deref().unwrap_or(&usual.map(String::from)))
+        };
+        let mut all = vec![];
+        if values.get("replica").is_some() {
+            all.extend(options(&self.definition.replica_args, ["-b", "{replica}"]));
+        }
+        // Not a model that was only looked up: the wrapper has its own default.
+        if call.model.or(self.default_model()).is_some() {
+            all.extend(options(&self.definition.model_args, ["-m", "{model}"]));
+        }
+        all
+    }
+
+    /// `view` with all that a run of this worker would add to it.
+    pub fn jail_for(&self, view: Spec, slot: Option<&Slot>) -> Result<Spec> {
+        let mut values = Values::resolve(&self.definition, slot, self.default_model())?;
+        self.furnish(view, slot, &mut values)
+    }
+
+    /// Adds this worker's network, devices, variables, login and settings to the task's view.
+    /// Leaves `values` with the endpoint as the jail reaches it.
+    fn furnish(&self, mut spec: Spec, slot: Option<&Slot>, values: &mut Values) -> Result<Spec> {
+        spec.gpus.extend(slot.and_then(|slot| slot.gpu.clone()));
+        spec.network.endpoint = values.get("endpoint").map(str::to_owned);
+        spec.network.reach = self.definition.access.network.unwrap_or(spec.network.reach);
+        values.set("endpoint", spec.network.endpoint_inside());
+        for key in ["replica", "model", "endpoint"] {
+            let variable = format!("WEIR_{}", key.to_uppercase());
+            spec.env.extend(values.get(key).map(|value| (variable, value.to_owned())));
+        }
+        let provider = values.get("provider").and_then(|it| self.definition.providers.get(it));
+        let is_local = slot.is_some_and(|slot| slot.endpoint.is_some());
+        for access in [&self.preset_access].into_iter().chain(provider.map(|it| &it.access)) {
+            let allow_hosts = if is_local { vec![] } else { access.allow_hosts.clone() };
+            spec.grant(&Access { allow_hosts, ..fill_access(access, values) });
+        }
+        spec.grant(&fill_access(&self.definition.access, values));
+        let logins = self.definition.logins.iter().flatten();
+        spec.logins.extend(logins.flat_map(|login| fill_login(login, values)));
+        for file in self.definition.settings.iter().flatten() {
+            spec.files.extend(settings::render(file, values)?.map(|text| (file.at.clone(), text)));
+        }
+        Ok(spec)
+    }
+}
+
+fn fill_access(access: &Access, values: &Values) -> Access {
+    let env = access.env.iter().flat_map(|(name, it)| Some((name.clone(), values.fill(it)?)));
+    Access { env: env.collect(), pass_env: values.fill_each(&access.pass_env), ..access.clone() }
+}
+
+/// Gives no login at all where it cannot tell which part to give.
+fn fill_login(login: &Login, values: &Values) -> Option<Login> {
+    Some(Login {
+        file: values.fill_path(&login.file)?,
+        at: login.at.clone(),
+        keep: login.keep.iter().map(|pointer| values.fill(pointer)).collect::<Option<_>>()?,
+        tokens: values.fill_each(&login.tokens),
+    })
+}
+
+/// A trusted program of the user's, with all that it needs to call `agent-jail`.
+pub fn outside_command(
+    program: impl AsRef<OsStr>,
+    config: &Config,
+    scratch: &Path,
+    jail: Option<&Prepared>,
+) -> Result<Command> {
+    let roots = env::join_paths(&config.paths.wt_roots).map_err(Error::runtime);
+    let mut command = Command::new(program);
+    command
+        .env("PATH", path_with_agent_jail(scratch)?)
+        .env("WT_ROOTS", roots.context("paths.wt_roots")?)
+        .envs(config.path.iter().map(|path| ("WEIR_CONFIG", path)))
+        .env_remove(jail::SPEC_VARIABLE)
+        .envs(jail.map(|jail| (jail::SPEC_VARIABLE, jail.spec_file())));
+    Ok(command)
+}
+
+/// `PATH`, ending in a folder that holds weir's `agent-jail`.
+fn path_with_agent_jail(scratch: &Path) -> Result<OsString> {
+    let bin = scratch.join("bin");
+    files::private_dir(&bin)?;
+    let link = bin.join("agent-jail");
+    if !link.is_symlink() {
+        symlink(env::current_exe()?, &link).at(&link)?;
+    }
+    let mut path = env::var_os("PATH").unwrap_or_else(|| "/usr/bin:/bin".into());
+    path.push(":");
+    path.push(bin);
+    Ok(path)
+}
+
+fn whole_seconds(span: Duration) -> String {
+    span.as_secs_f64().ceil().to_string()
+}
