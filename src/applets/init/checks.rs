@@ -3,7 +3,6 @@
 use std::path::Path;
 
 use bytesize::ByteSize;
-use toml::Value;
 
 use crate::common::text;
 
@@ -37,7 +36,7 @@ pub fn sections(dir: &Path) -> String {
     format!(
         "{}\n# The checks of a task in this repository that names none.\n[repo.{}]\nchecks = {names:?}\n",
         found.iter().map(section).collect::<String>(),
-        Value::from(root),
+        super::quoted(root),
     )
 }
 

@@ -91,17 +91,17 @@ fn local_replicas() -> Result<Vec<(String, String)>> {
 fn slots(replicas: &[(String, String)]) -> String {
     let mut text = "\n# A slot is what only so many jobs may use at once.\n[slots]\n".to_owned();
     for (name, url) in replicas {
-        let _ = writeln!(text, "\"pi-{name}\" = {{ endpoint = {} }}", Value::from(url.as_str()));
+        let _ = writeln!(text, "\"pi-{name}\" = {{ endpoint = {} }}", quoted(url));
     }
     for card in gpu::discover() {
-        let _ = writeln!(text, "gpu-{} = {{ gpu = {} }}", card.index, Value::from(card.uuid));
+        let _ = writeln!(text, "gpu-{} = {{ gpu = {} }}", card.index, quoted(&card.uuid));
     }
     text + "# cloud = { capacity = 2 }\n"
 }
 
 fn worker_section(agent: &Worker, replicas: &[(String, String)]) -> String {
     let name = &agent.name;
-    let found = Value::from(agent.program().unwrap_or_default().to_string_lossy().as_ref());
+    let found = quoted(&agent.program().unwrap_or_default().to_string_lossy());
     let body = match (name.as_str(), replicas) {
         ("pi", []) => {
             return format!(
@@ -130,4 +130,9 @@ fn ladder(agents: &[Worker], replicas: &[(String, String)]) -> String {
             format!("{comment}\n[ladder.default]\nsteps = [{first:?}]\n# steps = {usable:?}\n")
         }
     }
+}
+
+/// JSON's quoting is TOML's too, and always on one line, so it also suits a key or a comment.
+fn quoted(text: &str) -> String {
+    json!(text).to_string()
 }
