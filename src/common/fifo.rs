@@ -2,10 +2,11 @@
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read, Write};
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
-use std::time::Duration;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, SystemTime};
 
 use nix::sys::signal::{Signal, kill};
 use nix::sys::stat::Mode;
@@ -15,6 +16,13 @@ use rustix::io::ioctl_fionread;
 
 use super::error::{Context, Result};
 use super::sys;
+
+static OWNED: Mutex<Vec<RawFd>> = Mutex::new(vec![]);
+
+/// This process's FIFOs. Its keepers hold them too, so that it counts as dead only once its trees are.
+pub fn owned() -> MutexGuard<'static, Vec<RawFd>> {
+    OWNED.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 /// The owner's end. It is alive until this is dropped; the file stays for anyone to sweep.
 pub struct Fifo(File);
@@ -28,6 +36,7 @@ impl Fifo {
             // Open before publishing: peers sweep a FIFO that has no reader.
             let file = nonblocking().read(true).write(true).open(&unpublished)?;
             fs::rename(&unpublished, path)?;
+            owned().push(file.as_raw_fd());
             Ok(Self(file))
         };
         publish().context(format_args!("cannot create {}", path.display()))
@@ -45,6 +54,12 @@ impl Fifo {
             kill(getpid(), Signal::SIGTERM)?;
         }
         Ok(())
+    }
+}
+
+impl Drop for Fifo {
+    fn drop(&mut self) {
+        owned().retain(|fd| *fd != self.0.as_raw_fd());
     }
 }
 
@@ -68,12 +83,16 @@ impl Peer {
         }
     }
 
+    /// A dead owner needs no waking, so this cannot fail.
     pub fn ring(&self) {
-        // A full FIFO has been rung already, and a dead owner needs no waking.
-        let _ = (&self.0).write(b"!");
+        if self.unanswered_for().is_none() {
+            // The write stamps the file only after the byte shows, when it would look long ignored.
+            let _ = self.0.set_modified(SystemTime::now());
+            let _ = (&self.0).write(b"!");
+        }
     }
 
-    /// How long ago it was last rung, if the owner has yet to answer.
+    /// How long ago it was rung, if the owner has yet to answer.
     pub fn unanswered_for(&self) -> Option<Duration> {
         ioctl_fionread(&self.0).ok().filter(|unread| *unread > 0)?;
         let rung = self.0.metadata().and_then(|metadata| metadata.modified()).ok()?;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::error::{Error, Result};
+use super::error::{Context, Error, Result};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Gpu {
@@ -31,6 +31,19 @@ pub fn discover() -> Vec<Gpu> {
 /// The card with this index, this UUID, or a UUID that starts so.
 pub fn find(name: &str) -> Result<Gpu> {
     pick(&discover(), name)
+}
+
+/// Every card, or those that `CUDA_VISIBLE_DEVICES` leaves to us. Never none.
+pub fn granted() -> Result<Vec<Gpu>> {
+    let cards = discover();
+    match std::env::var("CUDA_VISIBLE_DEVICES") {
+        _ if cards.is_empty() => Err(none_found()),
+        Ok(names) => {
+            let picked = names.split(',').map(|name| pick(&cards, name.trim()));
+            picked.collect::<Result<_>>().context("CUDA_VISIBLE_DEVICES")
+        }
+        Err(_) => Ok(cards),
+    }
 }
 
 fn discover_under(root: &Path) -> Vec<Gpu> {
@@ -71,7 +84,7 @@ fn pick(cards: &[Gpu], name: &str) -> Result<Gpu> {
     }
 }
 
-pub fn none_found() -> Error {
+fn none_found() -> Error {
     Error::runtime("found no NVIDIA GPU in /proc/driver/nvidia/gpus with its node in /dev")
         .hint("run `nvidia-smi -L`: it starts the cards and creates their nodes")
 }

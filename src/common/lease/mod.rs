@@ -1,72 +1,66 @@
-//! Slots, served first come, first served.
+//! Slots: first come, first served, with no daemon and no polling.
+//!
+//! Only the lock on a seat's file grants the seat; the line just decides who tries. Nothing here
+//! takes a mutex, since a stopped owner would freeze everyone.
+//!
+//! A holder that leaves rings the next in line, and keeps the seat's baton until that one has taken
+//! over. All other waiters sleep on the baton, so a hand-over wakes one process however long the
+//! line is, and a crash wakes them all.
 
-use std::fmt::{self, Display};
-use std::fs::File;
-use std::os::fd::AsRawFd;
+mod affinity;
+mod health;
+mod holder;
+mod line;
+mod rank;
+mod seat;
+mod slot;
+mod status;
+mod waiter;
+
 use std::path::PathBuf;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use serde::Serialize;
+pub use health::refuses_connections;
+pub use holder::Lease;
+pub use rank::PRIORITIES;
+pub use slot::Slot;
+pub use status::{Status, status};
 
-use super::error::{Context, Result};
-use super::gpu::Gpu;
+use super::error::Result;
+use super::paths;
 pub use super::process::Guard;
-use super::process::{Mark, TreeGone};
-use super::{files, paths};
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Slot {
-    pub name: String,
-    pub replica: Option<String>,
-    pub capacity: u32,
-    pub gpu: Option<Gpu>,
-    pub endpoint: Option<String>,
-}
 
 pub struct Request {
+    /// Any one of these will do. Among free ones, the first is taken.
     pub slots: Vec<Slot>,
     pub priority: i8,
+    /// Prefers the free slot that last served this key.
     pub affinity: Option<String>,
     pub wait_timeout: Option<Duration>,
+    /// What `lease status` shows.
     pub command: String,
     pub task: Option<String>,
+    /// Holds `affinity.json`.
     pub state_dir: PathBuf,
 }
 
-pub struct Lease {
-    pub slot: Slot,
-    pub waited: Duration,
-    guard: Guard,
-    _lock: File,
-}
-
-impl Lease {
-    pub fn guard(&self) -> &Guard {
-        &self.guard
-    }
-
-    pub fn release(self, _proof: TreeGone) {}
-}
-
+/// Waits for a slot. Fails with `Exit::Busy` at the timeout and `Exit::Cancelled` on a signal.
 pub fn acquire(request: &Request) -> Result<Lease> {
-    let asked = Instant::now();
-    let dir = paths::default_state_dir()?.join("leases");
-    files::private_dir(&dir).context("leases")?;
-    let slot = request.slots[0].clone();
-    let lock = files::lock(&dir.join(format!("{}.lock", slot.name)))?;
-    let guard = Guard { descriptors: vec![lock.as_raw_fd()], mark: Mark::fresh() };
-    Ok(Lease { slot, waited: asked.elapsed(), guard, _lock: lock })
-}
-
-#[derive(Serialize)]
-pub struct Status {}
-
-impl Display for Status {
-    fn fmt(&self, _: &mut fmt::Formatter<'_>) -> fmt::Result {
-        Ok(())
+    request.slots.iter().try_for_each(Slot::validate)?;
+    let Some(key) = &request.affinity else {
+        return waiter::wait(request, request.slots.iter().collect());
+    };
+    let warm = affinity::last_slot(&request.state_dir, key);
+    let mut slots: Vec<&Slot> = request.slots.iter().collect();
+    slots.sort_by_key(|slot| Some(&slot.name) != warm.as_ref());
+    let lease = waiter::wait(request, slots)?;
+    if warm.as_ref() != Some(&lease.slot.name) {
+        affinity::remember(&request.state_dir, key, &lease.slot.name);
     }
+    Ok(lease)
 }
 
-pub fn status() -> Result<Status> {
-    Ok(Status {})
+/// No config has a say in this, so that all of a user's leases on a host meet.
+fn directory() -> Result<PathBuf> {
+    paths::host_local(&paths::default_state_dir()?.join("leases"))
 }

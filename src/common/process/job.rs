@@ -8,13 +8,15 @@ use std::time::{Duration, Instant};
 
 use nix::sys::signal::Signal;
 use rustix::io::ioctl_fionread;
+use rustix::pipe::fcntl_setpipe_size;
 
 use super::{End, Finished, Guard, Pipes, Terms, Tree, kill_grace};
 use crate::common::error::{Context, Result};
 use crate::common::reactor::{CANCEL_SIGNALS, Event, Reactor};
 
-/// What a pipe holds by default.
-const CHUNK: usize = 64 << 10;
+const DEFAULT_PIPE: usize = 64 << 10;
+/// For a child that fills its pipe: fewer switches between it and us, and still within the cache.
+const LARGE_PIPE: usize = 256 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stream {
@@ -53,7 +55,7 @@ impl Job<'_> {
         let starting = format!("cannot start `{}`", command.get_program().display());
         let stdin = stdin.map_or_else(Stdio::null, Stdio::from);
         let (tree, pipes) = Tree::piped(command, stdin, &terms).context(starting)?;
-        let buffer = vec![0; CHUNK];
+        let buffer = vec![0; DEFAULT_PIPE];
         Running { reactor, tree, pipes, buffer, on_output, cut_short: None }.finish(idle_timeout)
     }
 }
@@ -99,6 +101,11 @@ impl<F: FnMut(Stream, &[u8]) -> ControlFlow<()>> Running<F> {
         let length = pipe(&self.pipes, stream).read(&mut self.buffer).unwrap_or(0);
         if length > 0 && (self.on_output)(stream, &self.buffer[..length]).is_break() {
             self.cut(End::Stopped);
+        }
+        if length == self.buffer.len() && length < LARGE_PIPE {
+            // Refused once the user's pipes hold their quota, which only costs speed.
+            let _ = fcntl_setpipe_size(pipe(&self.pipes, stream), LARGE_PIPE);
+            self.buffer.resize(LARGE_PIPE, 0);
         }
         length
     }

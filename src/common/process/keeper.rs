@@ -4,7 +4,7 @@
 
 use std::collections::HashSet;
 use std::io::{self, ErrorKind, Read, Write};
-use std::os::fd::AsRawFd;
+use std::os::fd::RawFd;
 use std::os::unix::net::UnixStream;
 use std::process::Command;
 use std::time::{Duration, Instant};
@@ -49,7 +49,13 @@ struct Keeper {
 }
 
 /// The whole life of the keeper process. Where it fails, the front sweeps the tree.
-pub fn run(command: &mut Command, terms: &Terms, mark: Mark, front: &UnixStream) -> Result<()> {
+pub fn run(
+    command: &mut Command,
+    terms: &Terms,
+    mark: Mark,
+    front: &UnixStream,
+    kept: &[RawFd],
+) -> Result<()> {
     let payload = match start(command, terms, mark) {
         Ok(payload) => payload,
         Err(error) => {
@@ -62,9 +68,7 @@ pub fn run(command: &mut Command, terms: &Terms, mark: Mark, front: &UnixStream)
         // Only now: the payload has to stay in the terminal's session and process group.
         setsid()?;
     }
-    let mut kept = terms.guard.map_or(vec![], |guard| guard.descriptors.clone());
-    kept.push(front.as_raw_fd());
-    sys::close_all_but(&kept)?;
+    sys::close_all_but(kept)?;
     report(front, payload.as_raw());
 
     let phase = Phase::Running { deadline: terms.timeout.map(|timeout| Instant::now() + timeout) };

@@ -3,7 +3,7 @@
 //! Whichever of the front and the keeper survives the other ends the tree.
 
 use std::io::{self, ErrorKind, PipeReader, Read, Write};
-use std::os::fd::{AsFd, BorrowedFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
@@ -16,7 +16,7 @@ use rustix::io::ioctl_fionbio;
 use rustix::process::Signal as RawSignal;
 
 use super::{Mark, keeper};
-use crate::common::sys;
+use crate::common::{fifo, sys};
 
 /// What a lease lends to a tree, so that the slot stays taken while any of the tree lives.
 pub struct Guard {
@@ -99,7 +99,11 @@ impl Tree {
         // While it is ignored, the kernel discards exit codes.
         sys::stop_ignoring(Signal::SIGCHLD)?;
         prctl::set_child_subreaper(true)?;
-        let keeper = sys::fork(|| keeper::run(&mut command, terms, mark, &front).is_err().into())?;
+        let mut kept = fifo::owned().clone();
+        kept.extend(terms.guard.iter().flat_map(|guard| &guard.descriptors));
+        kept.push(front.as_raw_fd());
+        let keeper =
+            sys::fork(|| keeper::run(&mut command, terms, mark, &front, &kept).is_err().into())?;
         drop(front);
 
         let (keeper, kill_grace) = (Some(keeper), terms.kill_grace);
@@ -191,5 +195,7 @@ impl Drop for Tree {
         }
         self.reap_keeper();
         self.try_wait();
+        // Other children's orphans are not ours to reap. This cannot fail.
+        let _ = prctl::set_child_subreaper(false);
     }
 }

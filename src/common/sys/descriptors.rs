@@ -1,5 +1,6 @@
-//! Closing descriptors in bulk, and turning input into a signal.
+//! Closing descriptors in bulk, and the `fcntl` commands that no crate wraps.
 
+use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, RawFd};
 
@@ -34,14 +35,22 @@ fn close_range(first: u32, last: u32, flags: u32) -> io::Result<()> {
 
 /// From now on, input on `source` raises `signal` in this process.
 pub fn raise_on_input(source: &impl AsFd, signal: Signal) -> io::Result<()> {
-    // From fcntl(2); the libc crate lacks it for glibc.
-    const F_SETSIG: i32 = 10;
-    let fd = source.as_fd().as_raw_fd();
-    for (command, value) in
-        [(F_SETSIG, signal as i32), (libc::F_SETOWN, nix::unistd::getpid().into())]
-    {
-        // SAFETY: both commands take an integer, and the descriptor is open.
-        Errno::result(unsafe { libc::fcntl(fd, command, value) })?;
-    }
+    set(source, F_SETSIG, signal as i32)?;
+    set(source, libc::F_SETOWN, nix::unistd::getpid().into())?;
     Ok(fcntl_setfl(source, fcntl_getfl(source)? | OFlags::ASYNC)?)
+}
+
+/// The kernel grants a write lease only to a file's sole opener. `false` where it cannot tell.
+pub fn is_open_nowhere_else(file: File) -> bool {
+    // Another's `open` before our `close` signals us, and the usual SIGIO would be fatal.
+    set(&file, F_SETSIG, libc::SIGURG).is_ok()
+        && set(&file, libc::F_SETLEASE, libc::F_WRLCK).is_ok()
+}
+
+/// From fcntl(2); the libc crate lacks it for glibc.
+const F_SETSIG: i32 = 10;
+
+fn set(file: &impl AsFd, command: i32, value: i32) -> nix::Result<()> {
+    // SAFETY: each command used here takes an integer, and the descriptor is open.
+    Errno::result(unsafe { libc::fcntl(file.as_fd().as_raw_fd(), command, value) }).map(drop)
 }

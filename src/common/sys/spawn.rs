@@ -6,8 +6,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::Command;
 
 use nix::sched::{CloneFlags, clone};
-use nix::sys::signal::SigSet;
-use nix::unistd::{ForkResult, Pid, setsid};
+use nix::sys::prctl;
+use nix::sys::signal::{SigSet, Signal};
+use nix::unistd::{ForkResult, Pid, getpid, getppid, setsid};
 
 use super::close_rest_on_exec;
 
@@ -62,4 +63,16 @@ pub fn detach(command: &mut Command) {
     };
     // SAFETY: two bare system calls, both async-signal-safe.
     unsafe { command.pre_exec(leave) };
+}
+
+/// The child gets `signal` when the thread that spawns it ends.
+pub fn die_with_parent(command: &mut Command, signal: Signal) {
+    let parent = getpid();
+    let ask = move || {
+        prctl::set_pdeathsig(signal)?;
+        // The request misses a parent that is dead already.
+        if getppid() == parent { Ok(()) } else { Err(io::Error::from_raw_os_error(libc::ESRCH)) }
+    };
+    // SAFETY: two bare system calls, both async-signal-safe.
+    unsafe { command.pre_exec(ask) };
 }
