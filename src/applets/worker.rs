@@ -5,7 +5,7 @@ use std::path::{self, PathBuf};
 use serde_json::json;
 
 use crate::common::config::Config;
-use crate::common::error::{Context, Error, Result};
+use crate::common::error::{Error, Result};
 use crate::common::exit::Exit;
 use crate::common::globals::Globals;
 use crate::common::jail::Spec;
@@ -103,7 +103,6 @@ impl Job {
             (Spec::for_caller(&workdir, config)?, Some(Snapshot::take(&workdir)?))
         };
         files::private_dir(&config.paths.scratch)?;
-        let scratch = tempfile::tempdir_in(&config.paths.scratch).at(&config.paths.scratch)?;
         let call = Call {
             slot,
             guard: None,
@@ -111,7 +110,7 @@ impl Job {
             timeout: self.timeout.map_or(worker.timeout(), |seconds| seconds.0),
             prompt_file: &self.prompt_file,
             jail,
-            scratch: scratch.path(),
+            scratch: &config.paths.scratch,
             log: None,
         };
         let mut outcome = worker.run(config, call)?;

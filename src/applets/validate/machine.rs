@@ -28,12 +28,13 @@ pub fn check(config: &Config) -> Vec<Check> {
             let copies = if found.overlay { "overlays" } else { "copies, for lack of overlays" };
             checks.push(Check::new("bubblewrap", Ok(format!("works; copy-on-write by {copies}"))));
             checks.push(Check::new("limits", Ok(found.limits)));
-            checks.push(Check::new("agent-jail", try_jail(None, config)));
+            let tried = worker::own_agent_jail(config).and_then(|it| try_jail(&it, config));
+            checks.push(Check::new("built-in jail", tried));
         }
         Err(error) => checks.push(Check::new("bubblewrap", Err(error))),
     }
     for (name, program) in outside_jails(&workers, config) {
-        checks.push(Check::new(name, program.and_then(|it| try_jail(Some(&it), config))));
+        checks.push(Check::new(name, program.and_then(|it| try_jail(&it, config))));
     }
     for worker in &workers {
         let tried = try_worker(worker, has_jail, config);
@@ -80,18 +81,14 @@ fn try_writing(dir: &Path) -> Result<String> {
     Ok(format!("{} is writable", dir.display()))
 }
 
-/// `None` for the built-in one.
-fn try_jail(program: Option<&Path>, config: &Config) -> Result<String> {
+fn try_jail(program: &Path, config: &Config) -> Result<String> {
     let roots = &config.paths.wt_roots;
-    let scratch = folder_in(&config.paths.scratch)?;
-    let own = scratch.path().join("bin/agent-jail");
     let run_in = |dir: &Path| {
-        let mut command =
-            worker::outside_command(program.unwrap_or(&own), config, scratch.path(), None)?;
+        let mut command = worker::outside_command(program, config, None)?;
         command.arg(dir).args(["--", "true"]);
         try_command(command)
     };
-    let name = program.unwrap_or(Path::new("the built-in jail")).display();
+    let name = program.display();
     for root in roots {
         let (exit, said) = run_in(folder_in(root)?.path())?;
         if exit != 0 {
@@ -102,13 +99,13 @@ fn try_jail(program: Option<&Path>, config: &Config) -> Result<String> {
     let parents = [config.paths.scratch.clone(), std::env::temp_dir()];
     let mut folders = parents.iter().flat_map(|parent| folder_in(parent));
     let Some(outside) = folders.find(|dir| jail::admit(dir.path(), roots).is_err()) else {
-        return Ok(format!("{name} accepts every root; no folder outside them was there to try"));
+        return Ok("accepts every root; no folder outside them was there to try".into());
     };
     if run_in(outside.path())?.0 == 0 {
         let cause = format!("{name} accepted {}, outside wt_roots", outside.path().display());
         return Err(Error::runtime(cause).hint("make it exit 5 for a folder outside $WT_ROOTS"));
     }
-    Ok(format!("{name} accepts every root and refuses a folder outside them"))
+    Ok("accepts every root and refuses a folder outside them".into())
 }
 
 fn try_worker(worker: &Worker, has_jail: bool, config: &Config) -> Result<String> {

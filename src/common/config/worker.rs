@@ -67,7 +67,7 @@ pub struct Lookup {
 #[serde(deny_unknown_fields)]
 pub struct Settings {
     /// The user's file, which need not exist.
-    pub file: String,
+    pub file: Option<String>,
     /// Where the result goes, relative to the jail's HOME.
     pub at: PathBuf,
     /// JSON pointers to the parts to copy.

@@ -29,7 +29,7 @@ pub struct Call<'a> {
     pub prompt_file: &'a Path,
     /// The task's view, to which the worker's network, GPU, login and variables are added.
     pub jail: Spec,
-    /// A private folder, which the caller removes.
+    /// A private folder for files that last as long as the call.
     pub scratch: &'a Path,
     /// Both streams are appended here as they come.
     pub log: Option<&'a Path>,
@@ -43,6 +43,7 @@ struct Evidence {
     kept: Kept,
     report: Report,
     saw_quota_pattern: bool,
+    endpoint: Option<String>,
 }
 
 impl Worker {
@@ -67,7 +68,7 @@ impl Worker {
     }
 
     fn observe<'a>(&self, launch: Launch<'a>, call: &Call<'a>) -> Result<Evidence> {
-        let Launch { mut job, jail, endpoint } = launch;
+        let Launch { mut job, jail, endpoint, prompt_copy: _kept_until_the_end } = launch;
         job.idle_timeout = self.definition.idle_timeout.map(|seconds| seconds.0);
         job.guard = call.guard;
         let event_rules = self.definition.events.as_deref().filter(|_| !self.is_outside_wrapper());
@@ -99,6 +100,7 @@ impl Worker {
             kept: transcript.finish(),
             report: jail.report(),
             saw_quota_pattern: quota.is_found,
+            endpoint,
         })
     }
 
@@ -122,7 +124,7 @@ impl Worker {
                 "max_turns",
                 format!("it made more tool calls than worker.{}.max_turns allows", self.name),
             ),
-            (_, _, Some(failure)) => self.judge_failure(failure),
+            (_, _, Some(failure)) => self.judge_failure(failure, evidence.endpoint.as_deref()),
             (End::Idle, ..) => timed_out(
                 "idle",
                 format!("it printed nothing for longer than worker.{}.idle_timeout", self.name),
@@ -158,7 +160,7 @@ impl Worker {
         }
     }
 
-    fn judge_failure(&self, failure: &Failure) -> Outcome {
+    fn judge_failure(&self, failure: &Failure, endpoint: Option<&str>) -> Outcome {
         let (kind, reason) = failure::verdict(failure.fault);
         let what = match failure.fault {
             Fault::Quota => "has spent its quota",
@@ -169,9 +171,16 @@ impl Worker {
             Fault::Denied => "was denied actions",
             Fault::AgentError => "failed",
         };
-        let hint = self.definition.login_hint.as_ref().filter(|_| failure.fault == Fault::Login);
-        let remedy = hint.map(|hint| format!("; {hint}")).unwrap_or_default();
-        let detail = format!("{} {what} ({}){remedy}", self.name, failure.text);
+        let mut detail = format!("{} {what}", self.name);
+        if !failure.text.is_empty() {
+            detail += &format!(" ({})", failure.text);
+        }
+        let remedy = match failure.fault {
+            Fault::Login => self.definition.login_hint.clone(),
+            Fault::Unreachable => endpoint.map(|url| format!("see that a server is up at {url}")),
+            _ => None,
+        };
+        detail.extend(remedy.map(|remedy| format!("; {remedy}")));
         let cooldown = (kind == Kind::Quota).then(|| self.cooldown(failure.reset));
         Outcome { cooldown, ..Outcome::new(kind, reason, detail) }
     }

@@ -101,6 +101,7 @@ fn apply(rule: &EventRule, line: &Value, earlier: Event) -> Event {
         output: count(&rule.output).unwrap_or(0),
     });
     let resets_at = sum(line, rule.resets_at.as_slice()).map(|seconds| seconds as i64);
+    let is_failure = rule.reason.is_some() || !rule.error.is_empty();
     let error = || reported(rule, &joined(line, &rule.error, " ").unwrap_or_default());
     Event {
         answer: earlier.answer.or_else(|| joined(line, rule.answer.as_slice(), "\n")),
@@ -109,7 +110,7 @@ fn apply(rule: &EventRule, line: &Value, earlier: Event) -> Event {
         tokens: earlier.tokens.or(tokens),
         cost: earlier.cost.or_else(|| sum(line, &rule.cost)),
         resets_at: earlier.resets_at.or(resets_at),
-        error: earlier.error.or_else(|| (!rule.error.is_empty()).then(error)),
+        error: earlier.error.or_else(|| is_failure.then(error)),
     }
 }
 

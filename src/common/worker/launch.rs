@@ -1,24 +1,22 @@
 //! From a worker's definition to a command and the jail that it runs in.
 
-use std::ffi::{OsStr, OsString};
 use std::fs::File;
-use std::os::unix::fs::symlink;
-use std::path::Path;
-use std::process::Command;
+use std::io::Write;
+use std::path::{self, Path};
 use std::time::Duration;
-use std::{env, path};
 
 use bytesize::ByteSize;
+use tempfile::{NamedTempFile, TempPath};
 
 use super::values::Values;
-use super::{Call, Source, Worker, settings};
+use super::{Call, Source, Worker, outside_command, settings};
 use crate::common::config::jail::Login;
 use crate::common::config::{Access, Config};
 use crate::common::error::{Context, Error, Result};
 use crate::common::jail::{self, Mount, Prepared, Spec};
 use crate::common::lease::Slot;
 use crate::common::process::{Job, deadline_grace};
-use crate::common::{files, text};
+use crate::common::text;
 
 pub const PROMPT_LIMIT: ByteSize = ByteSize::mib(8);
 
@@ -27,6 +25,7 @@ pub struct Launch<'a> {
     pub jail: Prepared,
     /// The model server, as the host reaches it.
     pub endpoint: Option<String>,
+    pub prompt_copy: Option<TempPath>,
 }
 
 impl Worker {
@@ -47,21 +46,23 @@ impl Worker {
         self.preflight()?;
         self.definition.values.keys().try_for_each(|key| self.require(&values, key))?;
         // A copy, since the agent could reopen its stdin for writing.
-        let prompt = call.scratch.join("prompt");
-        files::replace(&prompt, text::read_file(call.prompt_file, PROMPT_LIMIT)?.as_bytes())?;
+        let mut prompt = NamedTempFile::new_in(call.scratch).at(call.scratch)?;
+        let text = text::read_file(call.prompt_file, PROMPT_LIMIT)?;
+        prompt.write_all(text.as_bytes()).at(call.scratch)?;
+        let prompt = prompt.into_temp_path();
         let mut spec = self.furnish(call.jail.clone(), call.slot, &mut values)?;
         let cmd = self.definition.cmd.as_deref().unwrap_or_default();
         let takes_file = cmd.iter().any(|argument| argument.contains("{prompt_file}"));
         if takes_file {
             let inside = "/run/weir/prompt";
             values.set("prompt_file", Some(inside.to_owned()));
-            spec.mounts.push(Mount::ReadOnly { from: prompt.clone(), to: inside.into() });
+            spec.mounts.push(Mount::ReadOnly { from: prompt.to_path_buf(), to: inside.into() });
         }
         let jail = spec.prepare(call.scratch)?;
         let mut job = Job::new(jail.command(values.fill_arguments(cmd)));
         job.stdin = (!takes_file).then(|| File::open(&prompt)).transpose().at(&prompt)?;
         job.timeout = Some(call.timeout);
-        Ok(Launch { job, jail, endpoint: spec.network.endpoint })
+        Ok(Launch { job, jail, endpoint: spec.network.endpoint, prompt_copy: Some(prompt) })
     }
 
     fn launch_wrapper<'a>(
@@ -78,15 +79,14 @@ impl Worker {
         // A spec vouches for its folder, and only a task's own worktree needs no proof.
         let is_vetted =
             spec.mount_at.is_some() || jail::admit(&spec.workdir, &config.paths.wt_roots).is_ok();
-        let mut command =
-            outside_command(wrapper, config, call.scratch, is_vetted.then_some(&jail))?;
+        let mut command = outside_command(wrapper, config, is_vetted.then_some(&jail))?;
         command
             .args(self.wrapper_options(call, &values))
             .args(["-t", &whole_seconds(call.timeout)])
             .args([path::absolute(&spec.workdir)?, prompt]);
         let mut job = Job::new(command);
         job.timeout = Some(call.timeout + deadline_grace());
-        Ok(Launch { job, jail, endpoint: None })
+        Ok(Launch { job, jail, endpoint: None, prompt_copy: None })
     }
 
     fn wrapper_options(&self, call: &Call, values: &Values) -> Vec<String> {
@@ -150,38 +150,6 @@ fn fill_login(login: &Login, values: &Values) -> Option<Login> {
         keep: login.keep.iter().map(|pointer| values.fill(pointer)).collect::<Option<_>>()?,
         tokens: values.fill_each(&login.tokens),
     })
-}
-
-/// A trusted program of the user's, with all that it needs to call `agent-jail`.
-pub fn outside_command(
-    program: impl AsRef<OsStr>,
-    config: &Config,
-    scratch: &Path,
-    jail: Option<&Prepared>,
-) -> Result<Command> {
-    let roots = env::join_paths(&config.paths.wt_roots).map_err(Error::runtime);
-    let mut command = Command::new(program);
-    command
-        .env("PATH", path_with_agent_jail(scratch)?)
-        .env("WT_ROOTS", roots.context("paths.wt_roots")?)
-        .envs(config.path.iter().map(|path| ("WEIR_CONFIG", path)))
-        .env_remove(jail::SPEC_VARIABLE)
-        .envs(jail.map(|jail| (jail::SPEC_VARIABLE, jail.spec_file())));
-    Ok(command)
-}
-
-/// `PATH`, ending in a folder that holds weir's `agent-jail`.
-fn path_with_agent_jail(scratch: &Path) -> Result<OsString> {
-    let bin = scratch.join("bin");
-    files::private_dir(&bin)?;
-    let link = bin.join("agent-jail");
-    if !link.is_symlink() {
-        symlink(env::current_exe()?, &link).at(&link)?;
-    }
-    let mut path = env::var_os("PATH").unwrap_or_else(|| "/usr/bin:/bin".into());
-    path.push(":");
-    path.push(bin);
-    Ok(path)
 }
 
 fn whole_seconds(span: Duration) -> String {

@@ -33,7 +33,8 @@ pub fn read(file: &Path) -> Result<Value> {
 
 /// The jail's file, unless there is nothing to put in it.
 pub fn render(settings: &Settings, values: &Values) -> Result<Option<String>> {
-    let own = values.fill(&settings.file).map(|file| read(Path::new(&file))).transpose()?;
+    let file = settings.file.as_ref().and_then(|file| values.fill(file));
+    let own = file.map(|file| read(Path::new(&file))).transpose()?;
     let mut document = parts(&own.unwrap_or_default(), &values.fill_each(&settings.keep));
     for (pointer, value) in filled(&settings.defaults, values) {
         if document.pointer(&pointer).is_none() {

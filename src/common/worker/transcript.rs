@@ -15,7 +15,7 @@ const LOG_HEAD: usize = 16 * MIB;
 const LOG_TAIL: usize = MIB;
 const STDOUT_LIMIT: usize = MIB;
 pub const ANSWER_LIMIT: usize = 64 * KIB;
-/// Room for the line that says what was left out, and for a character cut on either side of it.
+/// Room for the line that marks a cut, and for a character cut on either side of it.
 const NOTE_ROOM: usize = 64;
 
 /// Passes on the head at once, and holds back the tail until `finish`.
@@ -24,12 +24,12 @@ struct Ends<W> {
     head_room: usize,
     tail: VecDeque<u8>,
     tail_limit: usize,
-    left_out: u64,
+    is_cut: bool,
 }
 
 impl<W: Write> Ends<W> {
     fn new(sink: W, head_room: usize, tail_limit: usize) -> Self {
-        Self { sink, head_room, tail: VecDeque::new(), tail_limit, left_out: 0 }
+        Self { sink, head_room, tail: VecDeque::new(), tail_limit, is_cut: false }
     }
 
     fn push(&mut self, bytes: &[u8]) -> io::Result<()> {
@@ -38,13 +38,13 @@ impl<W: Write> Ends<W> {
         self.tail.extend(rest);
         let excess = self.tail.len().saturating_sub(self.tail_limit);
         self.tail.drain(..excess);
-        self.left_out += excess as u64;
+        self.is_cut |= excess > 0;
         self.sink.write_all(head)
     }
 
     fn finish(&mut self) -> io::Result<()> {
-        if self.left_out > 0 {
-            write!(self.sink, "\n[weir: {} bytes left out]\n", self.left_out)?;
+        if self.is_cut {
+            self.sink.write_all(b"\n[weir: the middle is left out]\n")?;
         }
         self.sink.write_all(self.tail.make_contiguous())
     }
@@ -58,7 +58,7 @@ impl Ends<Vec<u8>> {
     /// The text, and whether it was cut.
     fn into_text(mut self) -> (String, bool) {
         self.finish().expect("writing to memory does not fail");
-        (String::from_utf8_lossy(&self.sink).into_owned(), self.left_out > 0)
+        (String::from_utf8_lossy(&self.sink).into_owned(), self.is_cut)
     }
 }
 
@@ -88,7 +88,7 @@ impl Log {
     /// Writes the tail, and says whether anything was left out.
     pub fn finish(mut self) -> bool {
         self.write(Ends::finish);
-        self.0.is_none_or(|ends| ends.left_out > 0)
+        self.0.is_none_or(|ends| ends.is_cut)
     }
 
     /// A full disk ends the log, not the work.

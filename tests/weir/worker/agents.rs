@@ -94,6 +94,7 @@ fn edits_a_file(agent: &str) {
     assert_eq!(record["diff"]["files"], 2, "{record}");
     let attempt = &record["attempts"][0];
     assert_eq!(attempt["tokens"], json!({ "input": 200, "cached": 80, "output": 20 }));
+    assert!(attempt["refused_hosts"].as_array().is_none_or(Vec::is_empty), "{record}");
     let first = &model.requests()[0];
     assert!(first.contains("own-key") && first.contains("Write a greeting."), "{first}");
     if agent == "claude" {

@@ -139,7 +139,7 @@ fn flood_leaves_head_and_tail_in_a_capped_log_and_answer() {
     for (text, limit) in [(logs.as_str(), 18 << 20), (record["answer"].as_str().unwrap(), 64 << 10)]
     {
         assert!(text.len() <= limit && text.len() > limit / 2, "{}", text.len());
-        assert!(["first\n", "bytes left out]", "last"].iter().all(|part| text.contains(part)));
+        assert!(["first\n", "is left out]", "last"].iter().all(|part| text.contains(part)));
     }
 }
 

@@ -75,10 +75,10 @@ fn repository_cannot_supply_a_wrapper_through_a_relative_path_entry() {
 #[test]
 fn outside_wrapper_jails_its_agent_with_no_links_installed() {
     let sandbox = Sandbox::new();
-    sandbox.write("home/.ssh/id", "secret");
+    let ledger = sandbox.write(sandbox.state_dir().join("ledger.jsonl"), "");
     sandbox.config("[worker.mine]\nenv = { FROM_SPEC = 'yes' }");
     sandbox.script("bin/mine-worker", r#"echo "$WT_ROOTS"; exec agent-jail "$3" -- sh "$4""#);
-    let script = format!("test ! -e {}/.ssh/id && echo $FROM_SPEC > edit", sandbox.home.display());
+    let script = format!("test ! -e {} && echo $FROM_SPEC > edit", ledger.display());
     let report = sandbox.worker("mine", &script).run().ok().json();
     assert_eq!(report["answer"], sandbox.wt_root().to_str().unwrap());
     assert_eq!(fs::read_to_string(sandbox.workdir().join("edit")).unwrap(), "yes\n");
