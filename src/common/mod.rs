@@ -1,5 +1,6 @@
 //! What two or more applets use. Nothing here imports an applet.
 
+pub mod bytes;
 pub mod config;
 pub mod cooldown;
 pub mod endpoint;

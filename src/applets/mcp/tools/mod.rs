@@ -1,0 +1,111 @@
+//! The tools: which there are, and from a call's arguments to its one block of text.
+
+mod arguments;
+mod command_line;
+mod find;
+mod run;
+mod watched;
+
+use serde_json::{Value, json};
+
+use crate::common::error::{Error, Result};
+use crate::common::find::Bounds;
+use crate::common::globals::Globals;
+use crate::common::run::{Limits, Policy, PolicyArgs};
+use crate::common::telemetry::{self, Event, Log, Rejection};
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Settings {
+    #[command(flatten)]
+    policy: PolicyArgs,
+    #[command(flatten)]
+    limits: Limits,
+    #[command(flatten)]
+    bounds: Bounds,
+    #[command(flatten)]
+    telemetry: telemetry::Settings,
+}
+
+pub struct Tools {
+    policy: Policy,
+    limits: Limits,
+    bounds: Bounds,
+    telemetry: telemetry::Settings,
+}
+
+struct Tool {
+    name: &'static str,
+    describe: fn(&Tools) -> String,
+    schema: fn(&Tools) -> Value,
+    is_read_only: bool,
+    call: fn(&Tools, Value, &mut Event) -> Result<Reply, Rejection>,
+}
+
+pub struct Reply {
+    text: String,
+    is_error: bool,
+}
+
+impl Tools {
+    pub fn new(settings: Settings, _globals: &Globals) -> Result<Tools> {
+        let Settings { policy, limits, bounds, telemetry } = settings;
+        Ok(Tools { policy: Policy::new(policy)?, limits, bounds, telemetry })
+    }
+
+    pub fn log(&self) -> Log {
+        Log::new(&self.telemetry)
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.offered().any(|tool| tool.name == name)
+    }
+
+    pub fn list(&self) -> Vec<Value> {
+        let describe = |tool: &Tool| {
+            json!({
+                "name": tool.name,
+                "description": (tool.describe)(self),
+                "inputSchema": (tool.schema)(self),
+                "annotations": { "readOnlyHint": tool.is_read_only },
+            })
+        };
+        self.offered().map(describe).collect()
+    }
+
+    pub fn call(&self, name: &str, arguments: Value, log: &mut Log) -> Reply {
+        let call = |event: &mut Event| {
+            let tool = self
+                .offered()
+                .find(|tool| tool.name == name)
+                .ok_or_else(|| Error::usage("unknown tool"))?;
+            event.command = arguments["command"].as_str().map(String::from);
+            let arguments = arguments::conform(arguments, &(tool.schema)(self), "arguments")
+                .map_err(Rejection::invalid)?;
+            (tool.call)(self, arguments, event)
+        };
+        log.record(Event::new(name), call).unwrap_or_else(Reply::from)
+    }
+
+    fn offered(&self) -> impl Iterator<Item = &'static Tool> {
+        [&run::TOOL, &find::TOOL].into_iter()
+    }
+}
+
+impl Reply {
+    fn answer(text: String) -> Reply {
+        Reply { text, is_error: false }
+    }
+
+    /// Text only: given `structuredContent` too, some clients drop the text.
+    pub fn into_result(self) -> Value {
+        json!({ "content": [{ "type": "text", "text": self.text }], "isError": self.is_error })
+    }
+}
+
+impl From<Error> for Reply {
+    fn from(error: Error) -> Reply {
+        let cause = crate::common::text::head(&error.cause, 4096).to_owned();
+        Reply { text: [vec![cause], error.hints].concat().join("\n"), is_error: true }
+    }
+}
