@@ -3,7 +3,6 @@
 pub mod bytes;
 pub mod config;
 pub mod cooldown;
-pub mod endpoint;
 pub mod error;
 pub mod exit;
 pub mod fifo;

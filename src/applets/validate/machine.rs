@@ -14,7 +14,7 @@ use crate::common::error::{Context, Error, Result};
 use crate::common::jail::{self, Spec};
 use crate::common::process::{End, Job, Tail};
 use crate::common::worker::{self, Step, Worker};
-use crate::common::{endpoint, files, lease};
+use crate::common::{files, lease};
 
 const TIME_LIMIT: Duration = Duration::from_secs(60);
 
@@ -123,7 +123,7 @@ fn try_worker(worker: &Worker, has_jail: bool, config: &Config) -> Result<String
         detail = format!("{detail}; {}", start_in_jail(worker, slots.first(), config)?);
     }
     let endpoints = slots.iter().flat_map(|slot| &slot.endpoint);
-    let down = endpoints.filter(|endpoint| endpoint::refuses_connections(endpoint));
+    let down = endpoints.filter(|endpoint| lease::refuses_connections(endpoint));
     Ok(down.fold(detail, |detail, endpoint| format!("{detail}; {endpoint} is down just now")))
 }
 

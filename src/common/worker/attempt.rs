@@ -16,9 +16,9 @@ use crate::common::config::Config;
 use crate::common::config::worker::Fault;
 use crate::common::error::Result;
 use crate::common::jail::{Report, Spec};
-use crate::common::lease::{Guard, Slot};
+use crate::common::lease::{self, Guard, Slot};
 use crate::common::process::{End, Stream};
-use crate::common::{endpoint, units};
+use crate::common::units;
 
 pub struct Call<'a> {
     pub slot: Option<&'a Slot>,
@@ -73,10 +73,12 @@ impl Worker {
         job.guard = call.guard;
         let event_rules = self.definition.events.as_deref().filter(|_| !self.is_outside_wrapper());
         let mut reader = Reader::new(event_rules.unwrap_or_default())?;
+        // An HTTPS server may lie behind a proxy, where a direct probe proves nothing.
+        let direct = endpoint.as_deref().filter(|url| url.starts_with("http://"));
         let rules = Rules {
             quota_pattern: self.quota_pattern(),
             max_turns: self.definition.max_turns,
-            is_endpoint_down: &|| endpoint.as_deref().is_some_and(endpoint::refuses_connections),
+            is_endpoint_down: &|| direct.is_some_and(lease::refuses_connections),
         };
         let mut transcript = Transcript::new(call.log)?;
         let mut quota = Search::new(self.quota_pattern());
