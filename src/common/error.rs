@@ -28,6 +28,18 @@ impl Error {
         Self::new(Exit::Usage, cause)
     }
 
+    pub fn cancelled() -> Self {
+        Self::new(Exit::Cancelled, "cancelled")
+    }
+
+    pub fn into_usage(self) -> Self {
+        Self { exit: Exit::Usage, ..self }
+    }
+
+    pub fn into_runtime(self) -> Self {
+        Self { exit: Exit::Failure, ..self }
+    }
+
     pub fn hint(mut self, next_step: impl Display) -> Self {
         self.hints.push(next_step.to_string());
         self

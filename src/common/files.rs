@@ -3,7 +3,7 @@
 use std::fs::{self, DirBuilder, File, OpenOptions, Permissions};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use fs2::FileExt;
 use serde::de::DeserializeOwned;
@@ -54,9 +54,27 @@ pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
 
 /// Waits for an exclusive `flock` on `path`, which lasts as long as the returned file.
 pub fn lock(path: &Path) -> Result<File> {
-    let file = private().open(path).at(path)?;
-    FileExt::lock_exclusive(&file).at(path)?;
+    locked(private().open(path)).at(path)
+}
+
+/// Like `lock`, and creates nothing. It excludes other processes of this host only.
+pub fn lock_folder(dir: &Path) -> Result<File> {
+    locked(File::open(dir)).at(dir)
+}
+
+fn locked(file: io::Result<File>) -> io::Result<File> {
+    let file = file?;
+    FileExt::lock_exclusive(&file)?;
     Ok(file)
+}
+
+/// What is in `dir`, sorted, less the hidden names that files have while being written. A missing one is empty.
+pub fn entries(dir: &Path) -> Vec<PathBuf> {
+    let entries = fs::read_dir(dir).into_iter().flatten().flatten();
+    let visible = entries.filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
+    let mut paths: Vec<PathBuf> = visible.map(|entry| entry.path()).collect();
+    paths.sort_unstable_by(|a, b| a.as_os_str().cmp(b.as_os_str()));
+    paths
 }
 
 /// Removes a file or a whole tree, read-only folders too. A missing one is no error.

@@ -8,6 +8,7 @@ pub mod exit;
 pub mod fifo;
 pub mod files;
 pub mod find;
+pub mod git;
 pub mod globals;
 pub mod gpu;
 pub mod jail;
@@ -22,6 +23,7 @@ pub mod schema;
 pub mod snapshot;
 #[allow(unsafe_code)]
 pub mod sys;
+pub mod tasks;
 pub mod telemetry;
 pub mod text;
 pub mod units;

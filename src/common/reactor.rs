@@ -18,6 +18,18 @@ use super::error::{Context, Result};
 /// The signals that ask weir to wind up.
 pub const CANCEL_SIGNALS: [Signal; 3] = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP];
 
+/// From now on they wait for an event loop, or for `take_cancel_signal`.
+pub fn hold_cancel_signals() -> Result<()> {
+    Ok(SigSet::from_iter(CANCEL_SIGNALS).thread_block()?)
+}
+
+/// Whether one is waiting.
+pub fn take_cancel_signal() -> Result<bool> {
+    Ok(SignalFd::with_flags(&SigSet::from_iter(CANCEL_SIGNALS), SfdFlags::SFD_NONBLOCK)?
+        .read_signal()?
+        .is_some())
+}
+
 const SIGNALS: Token = Token(usize::MAX);
 
 pub enum Event<Tag> {

@@ -62,25 +62,12 @@ impl Snapshot {
         let mut pending = vec![PathBuf::new()];
         while let Some(path) = pending.pop() {
             let (stat, listing) = list(&root_fd, &path).at(root.join(&path))?;
-            let mut entries = vec![];
-            for (name, stat) in &listing {
-                entries.extend(name.to_bytes_with_nul());
-                entries.extend(entry_stamp(stat));
-                newest = newest.max(ctime(stat));
-                if file_type(stat) == FileType::Directory {
-                    pending.push(child(&path, name));
-                }
-            }
-            bytes.extend(
-                [
-                    path.as_os_str().as_bytes(),
-                    &[0],
-                    &stamp(&stat),
-                    &entries.len().to_le_bytes(),
-                    &entries,
-                ]
-                .concat(),
-            );
+            newest = listing.values().map(ctime).fold(newest, i64::max);
+            let subfolders =
+                listing.iter().filter(|(_, stat)| file_type(stat) == FileType::Directory);
+            pending.extend(subfolders.map(|(name, _)| child(&path, name)));
+            let entries = listing.iter().map(|(name, stat)| (name.as_c_str(), entry_stamp(stat)));
+            write_folder(&mut bytes, &path, stamp(&stat), entries);
         }
         outwait(&root_fd, newest);
         Ok(Self(bytes))
@@ -110,8 +97,29 @@ impl Snapshot {
         Ok(changes)
     }
 
+    /// Gives every unchanged file the present as its mtime, and goes on counting it as unchanged.
+    pub fn freshen(&self, root: &Path) -> Result<Self> {
+        let root_fd = open_root(root)?;
+        let (mut bytes, mut newest) = (vec![], 0);
+        for folder in self.folders() {
+            let opened = open(&root_fd, folder.path, OFlags::PATH);
+            let entries = folder.entries().map(|(name, known)| {
+                let stat = |folder| fs::statat(folder, name, AtFlags::SYMLINK_NOFOLLOW).ok();
+                let unchanged = opened
+                    .iter()
+                    .find(|folder| stat(*folder).is_some_and(|stat| stamp(&stat) == known));
+                let touched = unchanged.and_then(|folder| touch(folder, name).ok());
+                newest = newest.max(touched.as_ref().map_or(0, ctime));
+                (name, touched.as_ref().map_or(known, stamp))
+            });
+            write_folder(&mut bytes, folder.path, folder.stamp, entries);
+        }
+        outwait(&root_fd, newest);
+        Ok(Self(bytes))
+    }
+
     /// Each folder, with the names in it.
-    pub fn listings(&self) -> impl Iterator<Item = (&Path, impl Iterator<Item = &OsStr>)> {
+    pub fn listings(&self) -> impl Iterator<Item = (&Path, impl Iterator<Item = &OsStr> + Clone)> {
         self.folders().map(|folder| {
             (folder.path, folder.entries().map(|(name, _)| OsStr::from_bytes(name.to_bytes())))
         })
@@ -130,7 +138,7 @@ impl Snapshot {
 }
 
 impl<'a> Folder<'a> {
-    fn entries(&self) -> impl Iterator<Item = (&'a CStr, Stamp)> + use<'a> {
+    fn entries(&self) -> impl Iterator<Item = (&'a CStr, Stamp)> + Clone + use<'a> {
         let mut rest = self.entries;
         iter::from_fn(move || take_named(&mut rest))
     }
@@ -259,19 +267,35 @@ fn list(root: &OwnedFd, path: &Path) -> Result<(Stat, Listing), Errno> {
 /// File times advance in ticks, and a write in the same tick as the last would leave no trace.
 fn outwait(root: &OwnedFd, newest: i64) {
     const LONGEST_TICK_MS: u32 = 2000;
-    let now = fs::Timespec { tv_sec: 0, tv_nsec: fs::UTIME_NOW };
     for _ in 0..LONGEST_TICK_MS {
-        let touched = fs::utimensat(
-            root,
-            ".",
-            &fs::Timestamps { last_access: now, last_modification: now },
-            AtFlags::empty(),
-        );
-        if touched.and_then(|()| fs::fstat(root)).map_or(true, |stat| ctime(&stat) > newest) {
+        if touch(root, c".").map_or(true, |stat| ctime(&stat) > newest) {
             return;
         }
         thread::sleep(Duration::from_millis(1));
     }
+}
+
+fn touch(folder: &OwnedFd, name: &CStr) -> Result<Stat, Errno> {
+    let now = fs::Timespec { tv_sec: 0, tv_nsec: fs::UTIME_NOW };
+    let times = fs::Timestamps { last_access: now, last_modification: now };
+    fs::utimensat(folder, name, &times, AtFlags::SYMLINK_NOFOLLOW)?;
+    fs::statat(folder, name, AtFlags::SYMLINK_NOFOLLOW)
+}
+
+fn write_folder<'a>(
+    bytes: &mut Vec<u8>,
+    path: &Path,
+    stamp: Stamp,
+    entries: impl Iterator<Item = (&'a CStr, Stamp)>,
+) {
+    let mut packed = vec![];
+    for (name, stamp) in entries {
+        packed.extend(name.to_bytes_with_nul());
+        packed.extend(stamp);
+    }
+    bytes.extend(
+        [path.as_os_str().as_bytes(), &[0], &stamp, &packed.len().to_le_bytes(), &packed].concat(),
+    );
 }
 
 fn open_root(root: &Path) -> Result<OwnedFd> {

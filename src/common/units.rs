@@ -14,6 +14,13 @@ const LONGEST: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
 #[serde(try_from = "String", into = "String")]
 pub struct Span(pub Duration);
 
+impl Span {
+    /// That long before now, in Unix seconds.
+    pub fn ago(self) -> u64 {
+        now().saturating_sub(self.0.as_secs())
+    }
+}
+
 impl FromStr for Span {
     type Err = String;
 

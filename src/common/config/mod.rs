@@ -6,6 +6,7 @@ mod places;
 pub mod task;
 pub mod worker;
 
+use std::fmt;
 use std::path::{Path, PathBuf};
 
 use bytesize::ByteSize;
@@ -78,6 +79,15 @@ pub enum GpuName {
     Uuid(String),
 }
 
+impl fmt::Display for GpuName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Index(index) => write!(f, "{index}"),
+            Self::Uuid(uuid) => f.write_str(uuid),
+        }
+    }
+}
+
 pub fn default_path() -> Result<PathBuf> {
     Ok(paths::config_dir()?.join("weir.toml"))
 }
@@ -116,10 +126,7 @@ impl Config {
     pub fn slot(&self, name: &str, replica: Option<&str>) -> Result<Slot> {
         let SlotConfig { capacity, endpoint, gpu } =
             self.slots.get(name).cloned().unwrap_or_default();
-        let gpu = gpu.map(|name| match name {
-            GpuName::Index(index) => gpu::find(&index.to_string()),
-            GpuName::Uuid(uuid) => gpu::find(&uuid),
-        });
+        let gpu = gpu.map(|name| gpu::find(&name.to_string()));
         let gpu = gpu.transpose().context(format_args!("slots.{name}.gpu"))?;
         Ok(Slot { name: name.into(), replica: replica.map(Into::into), capacity, gpu, endpoint })
     }
@@ -142,7 +149,7 @@ impl Config {
         for (name, worker) in &self.workers {
             worker.validate(name, &self).context(format_args!("worker.{name}"))?;
         }
-        task::protected(&self.protect).context("protect")?;
+        task::globs(&self.protect).context("protect")?;
         self.jail.validate().context("jail")?;
         Ok(self)
     }

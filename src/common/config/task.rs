@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Access, Config, unknown};
-use crate::common::error::{Error, Result};
+use crate::common::error::{Context, Error, Result};
 use crate::common::paths;
 use crate::common::units::{Seconds, Span};
 
@@ -24,7 +24,7 @@ pub struct Ladder {
 }
 
 /// A command that a patch must pass, run in the jail.
-#[derive(Clone, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Check {
     pub cmd: Vec<String>,
@@ -51,13 +51,10 @@ pub struct RepoConfig {
     /// Untracked files and folders of the checkout that every jail sees, copy-on-write.
     #[serde(default)]
     pub share: Vec<PathBuf>,
-    /// A command run in a jail with network. Every task sees what it leaves, copy-on-write.
-    #[serde(default)]
-    pub setup: Vec<String>,
-    /// `setup` runs again when one of these changes. By default, the usual manifests and lock files.
+    /// Runs in a jail, on the public internet unless it says otherwise. Every task sees what it leaves, copy-on-write.
+    pub setup: Option<Check>,
+    /// `setup` runs again when a file that matches one of these changes. By default, the usual manifests and lock files.
     pub setup_key_files: Option<Vec<String>>,
-    /// In seconds; 3600 by default.
-    pub setup_timeout: Option<Seconds>,
     /// Let jails read the base's whole history, not just its commit.
     #[serde(default)]
     pub full_history: bool,
@@ -81,6 +78,20 @@ impl Default for Spares {
 
 fn yes() -> bool {
     true
+}
+
+impl Config {
+    /// The section for a checkout, or else for the main checkout of its repository.
+    pub fn repo(&self, root: &Path, common_dir: &Path) -> RepoConfig {
+        let section = |wanted: &Path| {
+            let names = |path: &Path| {
+                paths::expand(path)
+                    .is_ok_and(|path| path.canonicalize().is_ok_and(|real| real == wanted))
+            };
+            self.repos.iter().find(|(path, _)| names(path)).map(|(_, section)| section.clone())
+        };
+        section(root).or_else(|| section(common_dir.parent()?)).unwrap_or_default()
+    }
 }
 
 impl Ladder {
@@ -115,7 +126,9 @@ impl RepoConfig {
         if let Some(check) = self.checks.iter().find(|check| !config.checks.contains_key(*check)) {
             return Err(unknown("check", check, config.checks.keys()));
         }
-        protected(&self.protect)?;
+        globs(&self.protect)?;
+        globs(self.setup_key_files.as_deref().unwrap_or_default())?;
+        self.setup.iter().try_for_each(|setup| setup.validate(config).context("setup"))?;
         self.share.iter().try_for_each(|path| inside_repo("share", path))
     }
 }
@@ -131,10 +144,10 @@ fn inside_repo(key: &str, path: &Path) -> Result<()> {
 }
 
 /// Globs mean what they do in `.gitignore`, which users already know.
-pub fn protected(globs: &[String]) -> Result<Gitignore> {
+pub fn globs(patterns: &[impl AsRef<str>]) -> Result<Gitignore> {
     let mut builder = GitignoreBuilder::new("");
     builder.allow_unclosed_class(false);
-    for glob in globs {
+    for glob in patterns.iter().map(AsRef::as_ref) {
         let anchored = glob.strip_prefix('.').filter(|rest| rest.starts_with('/')).unwrap_or(glob);
         builder.add_line(None, anchored).map_err(Error::runtime)?;
     }

@@ -1,0 +1,140 @@
+//! The half of patch capture that runs in the jail, in the worktree, with the snapshot on stdin.
+//!
+//! Its index holds the changed files alone, so that git's cost follows the change and not the repository.
+
+use std::collections::BTreeMap;
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use bstr::ByteSlice;
+
+use super::Captured;
+use super::sort::Sorted;
+use super::tidy::Aside;
+use super::tree::{Entry, TreeEditor};
+use crate::common::error::{Error, Result};
+use crate::common::exit::Exit;
+use crate::common::git::{self, Git};
+use crate::common::snapshot::Snapshot;
+use crate::common::tasks::record::FileChange;
+
+#[derive(clap::Args)]
+pub struct Args {
+    git_dir: PathBuf,
+    base_tree: String,
+    /// The folder to set leftovers aside in. With none, the worktree is left as it is
+    aside: Option<PathBuf>,
+}
+
+pub fn run(args: Args) -> Result<Exit> {
+    let git = Git::at(Path::new(".")).env("GIT_DIR", &args.git_dir).env("GIT_WORK_TREE", ".");
+    let mut tree = TreeEditor::open(&git, &args.base_tree)?;
+    let mut snapshot = vec![];
+    io::stdin().read_to_end(&mut snapshot)?;
+    let mut changes = Snapshot(snapshot).changes(Path::new("."))?;
+    changes
+        .retain(|change| args.aside.as_ref().is_none_or(|aside| !change.path.starts_with(aside)));
+    let sorted = Sorted::new(&changes, &mut tree, &git)?;
+
+    // First, so that an ignored .gitattributes has no say.
+    let aside = args.aside.map(Aside::new).transpose()?;
+    aside.iter().try_for_each(|aside| aside.take(&sorted.leftovers))?;
+
+    let entries = hash(&git, &sorted)?;
+    let refused: Vec<&Path> =
+        sorted.written.keys().copied().filter(|path| !entries.contains_key(*path)).collect();
+    sorted.removed.iter().chain(&refused).try_for_each(|path| tree.set(path, None))?;
+    entries.iter().try_for_each(|(path, entry)| tree.set(path, Some(entry.clone())))?;
+    let new_tree = tree.write()?;
+
+    let diff = git.clone().args([
+        "diff-tree",
+        "-r",
+        "-M",
+        "-z",
+        "--numstat",
+        "--patch",
+        "--binary",
+        "--full-index",
+        &args.base_tree,
+        &new_tree,
+    ]);
+    let mut diff = BufReader::with_capacity(64 << 10, diff.expression().stdin_null().reader()?);
+    if let Some(aside) = aside {
+        aside.take(&refused)?;
+        aside.rewrite(&git, entries.keys())?;
+        aside.finish(&changes, &mut tree)?;
+    }
+    let names = |paths: &[&Path]| {
+        paths.iter().map(|path| path.to_string_lossy().into_owned()).collect::<Vec<_>>()
+    };
+    let captured = Captured {
+        tree: new_tree,
+        changes: read_numstat(&mut diff)?,
+        leftovers: [names(&sorted.leftovers), names(&refused)].concat(),
+        uncaptured: names(&sorted.uncaptured),
+        interrupted: false,
+    };
+    let mut stdout = io::stdout().lock();
+    writeln!(stdout, "{}", serde_json::to_string(&captured)?)?;
+    io::copy(&mut diff, &mut stdout)?;
+    stdout.flush()?;
+    Ok(Exit::Success)
+}
+
+/// Stores the written files as `git add` would. git leaves out a name that it forbids, such as `.GIT`.
+fn hash(git: &Git, sorted: &Sorted) -> Result<BTreeMap<PathBuf, Entry>> {
+    if sorted.written.is_empty() {
+        return Ok(BTreeMap::new());
+    }
+    // Under `text=auto`, git leaves the line ends of a file whose old blob has CRs.
+    let mut old_entries = vec![];
+    for (path, Entry { mode, hash }) in
+        sorted.written.iter().filter_map(|(path, old)| Some((path, old.as_ref()?)))
+    {
+        old_entries.extend(
+            [format!("{mode} {hash}\t").as_bytes(), path.as_os_str().as_bytes(), b"\0"].concat(),
+        );
+    }
+    if !old_entries.is_empty() {
+        git.clone().args(["update-index", "-z", "--index-info"]).input(old_entries).run()?;
+    }
+    git.clone()
+        .args(["update-index", "--add", "-z", "--stdin"])
+        .input_paths(sorted.written.keys())
+        .run()?;
+    let listing = git.clone().args(["ls-files", "--stage", "-z"]).bytes()?;
+    let parse = |item: &[u8]| {
+        let (details, path) = item.split_once_str("\t")?;
+        let mut words = details.to_str().ok()?.split(' ');
+        Some((
+            git::path(path).to_owned(),
+            Entry { mode: words.next()?.into(), hash: words.next()?.into() },
+        ))
+    };
+    git::items(&listing)
+        .map(|item| parse(item).ok_or_else(|| Error::runtime("git ls-files printed an odd line")))
+        .collect()
+}
+
+/// Reads `--numstat -z` up to the empty item that comes before the patch.
+fn read_numstat(diff: &mut impl BufRead) -> Result<Vec<FileChange>> {
+    let mut items = diff.split(0).map(|item| item.map(|item| item.to_str_lossy().into_owned()));
+    let mut next = || items.next().transpose().map(Option::unwrap_or_default);
+    let mut changes = vec![];
+    loop {
+        let item = next()?;
+        let [insertions, deletions, path] = item.splitn(3, '\t').collect::<Vec<_>>()[..] else {
+            return Ok(changes);
+        };
+        let (renamed_from, path) =
+            if path.is_empty() { (Some(next()?), next()?) } else { (None, path.to_owned()) };
+        changes.push(FileChange {
+            path,
+            renamed_from,
+            insertions: insertions.parse().ok(),
+            deletions: deletions.parse().ok(),
+        });
+    }
+}

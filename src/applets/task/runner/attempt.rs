@@ -1,0 +1,268 @@
+//! One run of one worker: lease, work, release, capture.
+
+use std::fmt::Write;
+use std::os::unix::ffi::OsStrExt;
+use std::time::{Duration, Instant};
+
+use super::{Bench, Runner};
+use crate::applets::task::capture::{self, Captured};
+use crate::common::cooldown::Cooldowns;
+use crate::common::error::{Context, Error, Result};
+use crate::common::exit::Exit;
+use crate::common::lease::{self, Lease, Request, Slot};
+use crate::common::tasks::record::{Attempt, Phase};
+use crate::common::worker::{Call, Kind, Outcome, Step};
+use crate::common::{text, units};
+
+/// How much of the prompt decides which replica has its prefix cached.
+const AFFINITY_BYTES: usize = 256;
+
+impl Runner<'_> {
+    /// Records the step as skipped if its model is cooling.
+    pub(super) fn skip_if_cooling(&mut self, step: &Step) -> bool {
+        let cooldowns = Cooldowns::active(&self.site.tasks.state_dir);
+        let Some(remaining) = cooldowns.remaining(&step.worker.name, model(step)) else {
+            return false;
+        };
+        self.journal.record.error = Some(format!(
+            "{} hit its quota, and is cooling for another {}",
+            step.worker.name,
+            units::brief(remaining)
+        ));
+        self.journal.record.add_attempt(Attempt {
+            exit: -1,
+            kind: Kind::SkippedCooldown,
+            ..blank_attempt(step, None)
+        });
+        true
+    }
+
+    pub(super) fn attempt(
+        &mut self,
+        step: &Step,
+        bench: &Bench,
+        repair_prompt: Option<String>,
+    ) -> Result<Kind> {
+        let before = if repair_prompt.is_some() {
+            self.journal.record.tree.clone()
+        } else {
+            Some(self.site.base.tree.clone())
+        };
+        let Some(outcome) = self.work(step, bench, repair_prompt)? else {
+            return Ok(Kind::SkippedCooldown);
+        };
+        if let Some(length) = outcome.cooldown
+            && let Err(error) =
+                Cooldowns::start(&self.site.tasks.state_dir, &step.worker.name, model(step), length)
+        {
+            tracing::warn!("no cooldown was set: {error}");
+        }
+
+        self.journal.enter(Phase::Capture, None)?;
+        let captured = capture::attempt(&self.site, &bench.worktree, &mut self.journal.record)?;
+        self.has_uncaptured_work = !captured.uncaptured.is_empty();
+        let is_unchanged = before.as_ref() == Some(&captured.tree);
+        if !is_unchanged {
+            self.journal.record.checks.clear();
+        }
+        if captured.interrupted {
+            return Err(Error::cancelled());
+        }
+        self.refuse_uncaptured(&captured)?;
+        if outcome.kind != Kind::Ok {
+            return Ok(outcome.kind);
+        }
+        self.refuse_protected(&captured)?;
+        if is_unchanged && !self.plan.options.allow_empty && !step.worker.is_outside_wrapper() {
+            self.reclassify(Kind::Empty, Exit::Empty, "no_change");
+            return Ok(Kind::Empty);
+        }
+        Ok(Kind::Ok)
+    }
+
+    /// All that needs no slot is done before the wait for one. None: the model began to cool meanwhile.
+    fn work(
+        &mut self,
+        step: &Step,
+        bench: &Bench,
+        repair_prompt: Option<String>,
+    ) -> Result<Option<Outcome>> {
+        let jail = self.site.view(
+            &bench.worktree.path,
+            &bench.worktree.index(&self.site.repo)?,
+            &bench.shared,
+        )?;
+        let prompt_file = match &repair_prompt {
+            Some(prompt) => {
+                let path = self
+                    .site
+                    .folder
+                    .0
+                    .join(format!("prompt-{}.md", self.journal.record.attempts.len() + 1));
+                std::fs::write(&path, prompt).at(&path).map(|()| path)?
+            }
+            None => self.site.folder.prompt(),
+        };
+        let (timeout, log) =
+            (self.plan.timeout(step), self.site.folder.next_log(&step.worker.name));
+
+        let waited_before = self.journal.record.queue_wait_ms;
+        let lease = self.lease(
+            step.worker.slots(self.site.config, step.replica.as_deref())?,
+            &step.worker.name,
+        )?;
+        if lease.is_some() && self.skip_if_cooling(step) {
+            return Ok(None);
+        }
+        let slot = lease.as_ref().map(|lease| &lease.slot);
+        let attempt = Attempt {
+            queue_wait_ms: self.journal.record.queue_wait_ms - waited_before,
+            repair: repair_prompt.is_some(),
+            log: Some(log.clone()),
+            ..blank_attempt(step, slot)
+        };
+        self.journal.record.name_worker(&attempt);
+        self.journal.enter(Phase::Worker, Some(timeout))?;
+        self.has_uncaptured_work = true;
+        let guard = lease.as_ref().map(Lease::guard);
+        let call = Call {
+            slot,
+            guard,
+            model: model(step),
+            timeout,
+            prompt_file: &prompt_file,
+            jail,
+            scratch: &self.site.scratch,
+            log: Some(&log),
+        };
+        let outcome = step.worker.run(self.site.config, call)?;
+        drop(lease);
+
+        let record = &mut self.journal.record;
+        record.error = outcome.detail.clone();
+        record.answer = outcome.answer.clone();
+        record.add_attempt(with_outcome(attempt, &outcome));
+        Ok(Some(outcome))
+    }
+
+    /// Waits for one of `slots`. With none to choose from, there is no lease.
+    pub(super) fn lease(&mut self, slots: Vec<Slot>, user: &str) -> Result<Option<Lease>> {
+        if slots.is_empty() {
+            return Ok(None);
+        }
+        let options = &self.plan.options;
+        let is_first = self.journal.record.attempts.is_empty();
+        let already_waited = if is_first { self.journal.spooled } else { Duration::ZERO };
+        let prefix = [
+            self.site.repo.root.as_os_str().as_bytes(),
+            text::head(&self.plan.prompt, AFFINITY_BYTES).as_bytes(),
+        ];
+        let request = Request {
+            slots,
+            priority: options.priority,
+            affinity: Some(options.affinity.clone().unwrap_or_else(|| text::digest(prefix))),
+            wait_timeout: options
+                .wait_timeout
+                .map(|seconds| seconds.0.saturating_sub(already_waited)),
+            command: user.into(),
+            task: Some(self.site.id.clone()),
+            state_dir: self.site.tasks.state_dir.clone(),
+        };
+        self.journal.enter(Phase::Waiting, request.wait_timeout)?;
+        let asked = Instant::now();
+        let lease = lease::acquire(&request);
+        self.journal.record.queue_wait_ms += units::millis(asked.elapsed());
+        lease.map(Some)
+    }
+
+    /// The task as it was given, then what failed. A script gets the same as comments.
+    pub(super) fn repair_prompt(&self, step: &Step) -> String {
+        let mut failures =
+            "Your edits so far are in place, but these checks fail. Mend the cause.\n".to_owned();
+        for check in self.journal.record.checks.iter().filter(|check| !check.passed()) {
+            let ending = if check.timed_out {
+                "timed out".to_owned()
+            } else {
+                format!("exit {}", check.exit)
+            };
+            let _ = write!(failures, "\nCheck `{}` ({ending}):\n{}\n", check.name, check.tail);
+        }
+        if step.worker.is_shell() {
+            failures = failures.lines().map(|line| format!("# {line}\n")).collect();
+        }
+        format!("{}\n\n{failures}", self.plan.prompt.trim_end_matches('\n'))
+    }
+
+    fn refuse_uncaptured(&self, captured: &Captured) -> Result<()> {
+        if captured.uncaptured.is_empty() {
+            return Ok(());
+        }
+        let cause = format!(
+            "these changes are inside a submodule, so they are NOT in the patch: {}",
+            some_of(&captured.uncaptured)
+        );
+        Err(Error::runtime(cause).hint(
+            "they are in the kept worktree; to edit a submodule, run a task with --repo in it",
+        ))
+    }
+
+    fn refuse_protected(&mut self, captured: &Captured) -> Result<()> {
+        let is_protected = |path: &&String| {
+            self.plan.protected.matched_path_or_any_parents(path, false).is_ignore()
+        };
+        let touched: Vec<String> = captured.touched().filter(is_protected).cloned().collect();
+        if touched.is_empty() {
+            return Ok(());
+        }
+        self.reclassify(Kind::Denied, Exit::Denied, "protected_path");
+        Err(Error::new(
+            Exit::Denied,
+            format!("the patch touches protected paths: {}", some_of(&touched)),
+        ))
+    }
+
+    fn reclassify(&mut self, kind: Kind, exit: Exit, reason: &str) {
+        if let Some(attempt) = self.journal.record.attempts.last_mut() {
+            (attempt.kind, attempt.exit, attempt.reason) = (kind, exit.code(), Some(reason.into()));
+        }
+    }
+}
+
+fn model(step: &Step) -> Option<&str> {
+    step.model.as_deref().or(step.worker.default_model())
+}
+
+fn blank_attempt(step: &Step, slot: Option<&Slot>) -> Attempt {
+    Attempt {
+        worker: step.worker.name.clone(),
+        replica: slot.map_or(&step.replica, |slot| &slot.replica).clone(),
+        model: model(step).map(String::from),
+        slot: slot.map(|slot| slot.name.clone()),
+        started_ms: units::now_ms(),
+        ..Attempt::default()
+    }
+}
+
+fn with_outcome(attempt: Attempt, outcome: &Outcome) -> Attempt {
+    Attempt {
+        exit: outcome.exit,
+        kind: outcome.kind,
+        elapsed_ms: units::millis(outcome.elapsed),
+        stderr_tail: outcome.stderr_tail.clone(),
+        truncated: outcome.truncated,
+        reason: outcome.reason.clone(),
+        answer: outcome.answer.clone(),
+        tokens: outcome.tokens,
+        cost_usd: outcome.cost_usd,
+        refused_hosts: outcome.refused_hosts.clone(),
+        ..attempt
+    }
+}
+
+fn some_of(paths: &[String]) -> String {
+    const SHOWN: usize = 10;
+    match paths.split_at_checked(SHOWN) {
+        Some((shown, rest @ [_, ..])) => format!("{} and {} more", shown.join(", "), rest.len()),
+        _ => paths.join(", "),
+    }
+}

@@ -1,0 +1,195 @@
+//! Running one task to its end: up the ladder, through the checks, to a committed record.
+
+mod attempt;
+mod checks;
+mod journal;
+
+use super::options::CleanupPolicy;
+use super::plan::Plan;
+use super::site::Site;
+use super::site::shared::Shared;
+use super::site::worktree::{self, Worktree};
+use super::{Session, id};
+use crate::common::error::Result;
+use crate::common::tasks::record::{Cleanup, Phase, Record, Status};
+use crate::common::worker::{Kind, Step};
+pub use journal::Journal;
+
+struct Runner<'a> {
+    plan: &'a Plan,
+    site: Site<'a>,
+    journal: Journal,
+    /// Oldest first.
+    worktrees: Vec<Worktree>,
+    /// The last worktree holds work that no patch does, and so must stay.
+    has_uncaptured_work: bool,
+    wants_spares: bool,
+}
+
+/// Where one step works.
+struct Bench {
+    worktree: Worktree,
+    shared: Shared,
+}
+
+/// `before_commit` may add to the record.
+pub fn run(
+    session: &Session,
+    plan: &Plan,
+    mut journal: Journal,
+    before_commit: impl FnOnce(&mut Record),
+) -> Result<Record> {
+    let site = match Site::open(session, plan.origin.clone(), &journal.record.id) {
+        Ok(site) => site,
+        Err(error) => {
+            journal.conclude(Err(error));
+            return journal.commit();
+        }
+    };
+    let mut runner = Runner {
+        plan,
+        site,
+        journal,
+        worktrees: vec![],
+        has_uncaptured_work: false,
+        wants_spares: false,
+    };
+    let outcome = runner.climb();
+    runner.journal.conclude(outcome);
+    if let Err(error) = runner.clean_up() {
+        runner.journal.record.notices.push(format!("the worktree could not be removed: {error}"));
+    }
+    before_commit(&mut runner.journal.record);
+    let record = runner.journal.commit();
+    if runner.wants_spares {
+        worktree::request_upkeep(
+            &session.config,
+            &session.config.paths.wt_roots[0],
+            Some(&runner.site),
+        );
+    }
+    record
+}
+
+impl Runner<'_> {
+    fn climb(&mut self) -> Result<Status> {
+        let mut status = Status::Error;
+        for (index, step) in self.plan.steps.iter().enumerate() {
+            if !self.skip_if_cooling(step) {
+                let bench = self.prepare(index)?;
+                match self.attempt(step, &bench, None)? {
+                    Kind::Ok => return self.verify(step, &bench),
+                    kind @ (Kind::Timeout | Kind::Empty | Kind::Quota | Kind::SkippedCooldown) => {
+                        status = kind.into()
+                    }
+                    kind => return Ok(kind.into()),
+                }
+            }
+        }
+        let met_quota = self
+            .journal
+            .record
+            .attempts
+            .iter()
+            .any(|attempt| Status::from(attempt.kind) == Status::Quota);
+        Ok(if met_quota { Status::Quota } else { status })
+    }
+
+    /// Runs the checks, and hands a failure back to the worker for as long as repairs are left.
+    fn verify(&mut self, step: &Step, bench: &Bench) -> Result<Status> {
+        let mut repairs_left = self.plan.options.repair;
+        while !self.check(bench)? {
+            if repairs_left == 0 || self.skip_if_cooling(step) {
+                return self.fail_checks(bench);
+            }
+            repairs_left -= 1;
+            let checked = self.journal.record.tree.clone();
+            let kind = self.attempt(step, bench, Some(self.repair_prompt(step)))?;
+            if self.journal.record.tree == checked && kind != Kind::Cancelled {
+                return self.fail_checks(bench);
+            }
+            if kind != Kind::Ok {
+                return Ok(kind.into());
+            }
+        }
+        Ok(Status::Ok)
+    }
+
+    /// A clean worktree for the step, with what it shares.
+    fn prepare(&mut self, step: usize) -> Result<Bench> {
+        let name = id::worktree_name(
+            &self.site.id,
+            if self.plan.fresh_worktree_per_step { step } else { 0 },
+        );
+        let worktree =
+            Worktree::at(&self.site.config.paths.wt_roots[0].join(name), &self.site.folder);
+        if !self.plan.fresh_worktree_per_step {
+            self.remove_worktrees()?;
+        }
+        self.journal.move_to(&worktree, &self.worktrees);
+        self.journal.enter(Phase::Checkout, None)?;
+        worktree.create(&self.site)?;
+        self.wants_spares = worktree.is_large();
+        self.worktrees.push(worktree.clone());
+
+        let mut shared = Shared::discover(&self.site, &worktree.path, &worktree.snapshot()?)?;
+        self.set_up(&mut shared)?;
+        Ok(Bench { worktree, shared })
+    }
+
+    /// Runs the repository's `setup`, unless some task has.
+    fn set_up(&mut self, shared: &mut Shared) -> Result<()> {
+        if let Some(setup) = shared.setup.as_ref().filter(|setup| !setup.is_done()) {
+            self.journal.enter(Phase::Setup, None)?;
+            let _alone = setup.cache.lock_unless_cancelled()?;
+            if !setup.is_done() {
+                let view = setup.begin(&self.site)?;
+                setup.finish(&self.run_check(Phase::Setup, "setup", &setup.command, &view)?)?;
+            }
+        }
+        shared.add_setup_result()
+    }
+
+    fn clean_up(&mut self) -> Result<()> {
+        let record = &self.journal.record;
+        let is_wanted = match self.plan.options.cleanup {
+            CleanupPolicy::Never => false,
+            CleanupPolicy::OnSuccess => record.status == Status::Ok,
+            CleanupPolicy::Always => true,
+        };
+        let no_worker_ran =
+            record.attempts.iter().all(|attempt| attempt.kind == Kind::SkippedCooldown);
+        if (is_wanted || no_worker_ran) && !self.has_uncaptured_work {
+            self.remove_worktrees()?;
+            let record = &mut self.journal.record;
+            record.cleanup = Cleanup::Removed;
+            record.extra_worktrees.clear();
+            record.extra_branches.clear();
+        }
+        Ok(())
+    }
+
+    fn remove_worktrees(&mut self) -> Result<()> {
+        // An outside wrapper could have reached the index that a spare would rely on.
+        let can_recycle = !self.plan.steps.iter().any(|step| step.worker.is_outside_wrapper());
+        let tree = can_recycle.then_some(self.site.base.tree.as_str());
+        self.worktrees
+            .drain(..)
+            .try_for_each(|worktree| worktree.remove(Some(&self.site.repo), tree))
+    }
+}
+
+impl From<Kind> for Status {
+    fn from(kind: Kind) -> Self {
+        match kind {
+            Kind::Ok => Self::Ok,
+            Kind::Timeout => Self::Timeout,
+            Kind::Empty => Self::Empty,
+            Kind::Quota | Kind::SkippedCooldown => Self::Quota,
+            Kind::Denied => Self::Denied,
+            Kind::JailRefused => Self::JailRefused,
+            Kind::Cancelled => Self::Cancelled,
+            Kind::Usage | Kind::Error => Self::Error,
+        }
+    }
+}
