@@ -14,13 +14,14 @@ use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd, siginfo};
 
 use super::error::{Context, Result};
+use super::sys;
 
 /// The signals that ask weir to wind up.
 pub const CANCEL_SIGNALS: [Signal; 3] = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP];
 
 /// From now on they wait for an event loop, or for `take_cancel_signal`.
 pub fn hold_cancel_signals() -> Result<()> {
-    Ok(SigSet::from_iter(CANCEL_SIGNALS).thread_block()?)
+    block(&CANCEL_SIGNALS).map(drop)
 }
 
 /// Whether one is waiting.
@@ -28,6 +29,14 @@ pub fn take_cancel_signal() -> Result<bool> {
     Ok(SignalFd::with_flags(&SigSet::from_iter(CANCEL_SIGNALS), SfdFlags::SFD_NONBLOCK)?
         .read_signal()?
         .is_some())
+}
+
+/// Not an ignored SIGHUP, as under `nohup`: once blocked, it would be reported.
+fn block(signals: &[Signal]) -> Result<SigSet> {
+    let is_heeded = |signal: &Signal| *signal != Signal::SIGHUP || !sys::is_ignored(*signal);
+    let set: SigSet = signals.iter().copied().filter(is_heeded).collect();
+    set.thread_block()?;
+    Ok(set)
 }
 
 const SIGNALS: Token = Token(usize::MAX);
@@ -52,8 +61,7 @@ pub struct Reactor<Tag> {
 impl<Tag: Copy + PartialEq> Reactor<Tag> {
     /// Blocks `signals` for good, so that one which arrives between two loops waits for the second.
     pub fn new(signals: &[Signal]) -> Result<Self> {
-        let set: SigSet = signals.iter().copied().collect();
-        set.thread_block()?;
+        let set = block(signals)?;
         let signals = SignalFd::with_flags(&set, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)
             .context("cannot watch signals")?;
         let poll = Poll::new().context("cannot start an event loop")?;

@@ -113,12 +113,8 @@ pub fn place_in_queue(session: &Session, records: &mut [Record]) -> Result<()> {
     if waiting.peek().is_none() {
         return Ok(());
     }
-    let for_slots: Vec<Option<String>> = serde_json::to_value(lease::status()?)?["queue"]
-        .as_array()
-        .into_iter()
-        .flatten()
-        .map(|waiter| waiter["task"].as_str().map(String::from))
-        .collect();
+    let for_slots: Vec<_> =
+        lease::status()?.queue.into_iter().map(|waiter| waiter.client.task).collect();
     let mut spools: HashMap<PathBuf, HashMap<String, usize>> = HashMap::new();
     for record in waiting {
         let ahead = match session.tasks.life(&record.id)? {

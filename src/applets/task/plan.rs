@@ -14,7 +14,7 @@ use crate::common::config::{self, Config};
 use crate::common::error::{Context, Error, Result};
 use crate::common::files;
 use crate::common::git::repo::{Base, Repo};
-use crate::common::lease::Slot;
+use crate::common::lease::{PRIORITIES, Slot};
 use crate::common::tasks::record::Record;
 use crate::common::worker::{Step, Worker};
 
@@ -140,7 +140,7 @@ fn refuse_bad_values(options: &Options, prompt: &str) -> Result<()> {
         "the prompt is empty"
     } else if options.timeout.is_some_and(|seconds| seconds.0.is_zero()) {
         "--timeout must be more than 0"
-    } else if !(-10..=10).contains(&options.priority) {
+    } else if !PRIORITIES.contains(&options.priority) {
         "--priority must be from -10 to 10"
     } else if options.worker.is_some() && options.ladder.is_some() {
         "--worker and --ladder exclude each other"

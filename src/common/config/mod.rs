@@ -135,7 +135,7 @@ impl Config {
     fn settled(mut self) -> Result<Self> {
         self.paths.settle()?;
         for (name, slot) in &self.slots {
-            slot.validate().context(format_args!("slots.{name}"))?;
+            slot.validate(name).context(format_args!("slots.{name}"))?;
         }
         for (name, ladder) in &self.ladders {
             ladder.validate().context(format_args!("ladder.{name}"))?;
@@ -156,10 +156,10 @@ impl Config {
 }
 
 impl SlotConfig {
-    fn validate(&self) -> Result<()> {
-        if self.capacity == 0 {
-            return Err(Error::runtime("capacity must be at least 1"));
-        }
+    fn validate(&self, name: &str) -> Result<()> {
+        let Self { capacity, .. } = *self;
+        let slot = Slot { name: name.into(), replica: None, capacity, gpu: None, endpoint: None };
+        slot.validate().map_err(Error::into_runtime)?;
         let is_url = |text: &str| {
             text.parse::<http::Uri>()
                 .is_ok_and(|url| matches!(url.scheme_str(), Some("http" | "https")))

@@ -159,8 +159,7 @@ impl Runner<'_> {
         workdir: &Path,
         jail: &Prepared,
     ) -> Result<Command> {
-        let mut command =
-            worker::outside_command(program, self.site.config, &self.site.scratch, Some(jail))?;
+        let mut command = worker::outside_command(program, self.site.config, Some(jail))?;
         command.arg(workdir).arg("--");
         if let Some(cwd) = &check.cwd {
             command.args(["env", "-C"]).arg(workdir.join(cwd)).arg("--");
