@@ -6,6 +6,7 @@ mod measure;
 #[path = "../../tests/weir/sandbox.rs"]
 #[expect(dead_code, reason = "the benchmarks use a part of the tests' harness")]
 mod sandbox;
+mod scale;
 mod task;
 mod tools;
 mod worker;
@@ -16,6 +17,7 @@ const AREAS: &[(&str, fn())] = &[
     ("worker", worker::run),
     ("task", task::run),
     ("tools", tools::run),
+    ("scale", scale::run),
 ];
 
 fn main() {

@@ -15,7 +15,9 @@ mod submit;
 mod summary;
 mod watch;
 
-use commands::{apply, batch, cancel, clean, list, logs, retry, run, shell, show, spooled, wait};
+use commands::{
+    apply, batch, cancel, clean, list, logs, retry, run, shell, show, spooled, stats, wait,
+};
 
 use crate::common::config::Config;
 use crate::common::error::Result;
@@ -39,6 +41,8 @@ enum Command {
     List(list::Args),
     /// Show a task's record or patch
     Show(show::Args),
+    /// Compare workers, and show each slot's use over time
+    Stats(stats::Args),
     /// Wait for tasks to end
     Wait(wait::Args),
     /// Print what a task's workers and checks printed
@@ -81,6 +85,7 @@ pub fn run(args: Args, globals: &Globals) -> Result<Exit> {
         Command::Batch(args) => batch::run(args, &session()?),
         Command::List(args) => list::run(args, &session()?),
         Command::Show(args) => show::run(args, &session()?),
+        Command::Stats(args) => stats::run(args, &session()?),
         Command::Wait(args) => wait::run(args, &session()?),
         Command::Logs(args) => logs::run(args, &session()?),
         Command::Cancel(args) => cancel::run(args, &session()?),

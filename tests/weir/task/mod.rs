@@ -8,7 +8,7 @@ mod dependencies;
 mod detached;
 mod ladder;
 mod patches;
-mod project;
+pub mod project;
 mod refusals;
 mod repositories;
 mod run;

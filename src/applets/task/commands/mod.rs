@@ -11,4 +11,5 @@ pub mod run;
 pub mod shell;
 pub mod show;
 pub mod spooled;
+pub mod stats;
 pub mod wait;
