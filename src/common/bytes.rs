@@ -48,6 +48,7 @@ pub fn first_lines(bytes: &[u8], wanted: usize) -> (&[u8], usize) {
 }
 
 /// The first eight bytes as a number. Where two keys differ, they order as their texts do.
+#[inline]
 pub fn sort_key(bytes: &[u8]) -> u64 {
     match bytes.first_chunk() {
         Some(first) => u64::from_be_bytes(*first),

@@ -1,15 +1,18 @@
 //! The tests that an entry must pass: name, type, age, size and exclusions.
 
 use std::cmp::Ordering;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use globset::{Glob, GlobBuilder, GlobMatcher};
+use globset::GlobBuilder;
+use regex::bytes::{Regex, RegexBuilder};
 use rustix::fs::Stat;
 
-use super::{Kind, Query, as_path};
+use super::{Kind, Query};
 use crate::common::error::{Context, Error, Result};
 
+const MAX_GLOB_BYTES: usize = 4096;
 const AGE_UNITS: &[(&str, i64)] =
     &[("s", 1), ("m", 60), ("h", 3600), ("d", 86_400), ("w", 604_800)];
 const SIZE_UNITS: &[(&str, i64)] =
@@ -18,15 +21,21 @@ const SIZE_UNITS: &[(&str, i64)] =
 /// Cloned for each thread, since threads that share a matcher contend for its scratch space.
 #[derive(Clone)]
 pub struct Criteria {
-    name: Option<GlobMatcher>,
+    name: Option<Glob>,
     kind: Option<Kind>,
     age: Option<Comparison>,
     size: Option<Comparison>,
     now: i64,
-    excluded_names: Vec<GlobMatcher>,
-    excluded_paths: Vec<GlobMatcher>,
+    excluded_names: Vec<Glob>,
+    excluded_paths: Vec<Glob>,
     /// The start as given, as an absolute path, and as nothing: a path to exclude may use any.
     spellings_of_start: [PathBuf; 3],
+}
+
+#[derive(Clone)]
+struct Glob {
+    regex: Regex,
+    text: PathBuf,
 }
 
 #[derive(Clone, Copy)]
@@ -57,7 +66,7 @@ impl Criteria {
     /// `stat` is called only when the cheaper tests pass and the age or size matters.
     pub fn accepts(&self, name: &[u8], kind: Kind, stat: impl FnOnce() -> Option<Stat>) -> bool {
         if self.kind.is_some_and(|wanted| wanted != kind)
-            || self.name.as_ref().is_some_and(|glob| !glob.is_match(as_path(name)))
+            || self.name.as_ref().is_some_and(|glob| !glob.regex.is_match(name))
         {
             return false;
         }
@@ -72,14 +81,14 @@ impl Criteria {
 
     /// `folder` is relative to the start.
     pub fn excludes(&self, folder: &Path, name: &Path) -> bool {
-        let names_path = |glob: &GlobMatcher| {
+        let names_path = |glob: &Glob| {
             self.spellings_of_start.iter().any(|start| {
                 let path = start.join(folder).join(name);
                 // A pasted path such as app/[id] is meant literally.
-                glob.is_match(&path) || path == Path::new(glob.glob().glob())
+                glob.regex.is_match(path.as_os_str().as_bytes()) || path == glob.text
             })
         };
-        self.excluded_names.iter().any(|glob| glob.is_match(name))
+        self.excluded_names.iter().any(|glob| glob.regex.is_match(name.as_os_str().as_bytes()))
             || self.excluded_paths.iter().any(names_path)
     }
 }
@@ -127,7 +136,7 @@ fn parse_kind(text: &str) -> Result<Kind> {
     }
 }
 
-fn parse_name(pattern: &str) -> Result<GlobMatcher> {
+fn parse_name(pattern: &str) -> Result<Glob> {
     if pattern.trim_start_matches("**/").contains('/') {
         return Err(Error::usage(format!(
             "name {pattern:?} can never match: a base name has no slash"
@@ -137,12 +146,14 @@ fn parse_name(pattern: &str) -> Result<GlobMatcher> {
     parse_glob(pattern)
 }
 
-fn parse_glob(pattern: &str) -> Result<GlobMatcher> {
+fn parse_glob(pattern: &str) -> Result<Glob> {
     let invalid = |cause: &dyn std::fmt::Display| Error::usage(format!("invalid glob: {cause}"));
-    // globset panics when a pattern is too large or too deeply nested to compile.
-    if pattern.len() > 4096 || pattern.matches('{').count() > 32 {
-        return Err(invalid(&"over 4096 bytes or 32 brace groups"));
+    if pattern.len() > MAX_GLOB_BYTES {
+        return Err(invalid(&format_args!("it is over {MAX_GLOB_BYTES} bytes")));
     }
     let glob = GlobBuilder::new(pattern).literal_separator(true).empty_alternates(true).build();
-    glob.as_ref().map(Glob::compile_matcher).map_err(|error| invalid(error))
+    let mut regex = RegexBuilder::new(glob.map_err(|error| invalid(&error))?.regex());
+    // Not globset's own matcher, which takes each name apart first and panics on a large pattern.
+    let regex = regex.dot_matches_new_line(true).build().map_err(|error| invalid(&error))?;
+    Ok(Glob { regex, text: pattern.into() })
 }

@@ -138,9 +138,13 @@ impl Reader<'_> {
                 || lister.ignore_root.as_ref().is_some_and(|root| folder.ignores(root, name, kind))
         };
         let mut entries = RawDir::new(opened, self.buffer.spare_capacity_mut());
-        while !self.stop.load(Relaxed)
+        let mut is_last = false;
+        while !is_last
+            && !self.stop.load(Relaxed)
             && let Some(entry) = entries.next().transpose()?
         {
+            // ext4 and btrfs mark the last entry so, which saves asking for more.
+            is_last = entry.next_entry_cookie() == i64::MAX as u64;
             let name = entry.file_name().to_bytes();
             if matches!(name, b"." | b"..") {
                 continue;

@@ -131,6 +131,13 @@ proptest! {
 }
 
 #[test]
+fn sort_agrees_on_enough_lines_for_several_threads() {
+    let mut random = fastrand::Rng::with_seed(7);
+    let pieces = (0..150_000).flat_map(|_| SHARED_STARTS[random.usize(..SHARED_STARTS.len())]);
+    assert_agreement(&pieces.copied().collect::<Vec<_>>(), 65536, &[("sort", "sort")]);
+}
+
+#[test]
 fn every_filter_agrees_on_input_of_many_blocks() {
     let mut random = fastrand::Rng::with_seed(7);
     let input: Vec<u8> =

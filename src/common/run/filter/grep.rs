@@ -21,13 +21,16 @@ impl Grep {
         let invalid = |cause: &dyn std::fmt::Display| {
             Error::usage(format!("invalid regular expression: {cause}"))
         };
-        let parse =
-            |unicode| ParserBuilder::new().unicode(unicode).utf8(false).build().parse(pattern);
-        // On bytes, so that `.` crosses invalid UTF-8, unless the pattern itself needs Unicode.
-        let hir = match parse(!pattern.is_ascii()) {
-            Ok(hir) => hir,
-            Err(_) => parse(true).map_err(|error| invalid(&error))?,
+        let parse = |unicode| {
+            ParserBuilder::new()
+                .unicode(unicode)
+                .utf8(false)
+                .build()
+                .parse(pattern)
+                .map_err(|error| invalid(&error))
         };
+        // On bytes, so that `.` crosses invalid UTF-8, unless the pattern itself needs Unicode.
+        let hir = parse(!pattern.is_ascii()).or_else(|_| parse(true))?;
         let mut builder = Regex::builder();
         builder.configure(Regex::config().utf8_empty(false));
         let regex =

@@ -1,6 +1,8 @@
 //! `sort`: bytewise or numeric, on integer keys so that most comparisons touch no text.
 
 use std::cmp::Ordering;
+use std::hint::black_box;
+use std::thread;
 
 use memchr::memchr_iter;
 
@@ -9,8 +11,9 @@ use crate::common::bytes::sort_key;
 
 /// A line's place is kept in 32 bits.
 pub const MAX_BYTES: usize = 1 << 31;
-const KEY_BYTES: usize = size_of::<u64>();
-const BLOCK_BYTES: usize = 64 << 10;
+const PIECE_BYTES: usize = 7;
+const LINES_WORTH_A_THREAD: usize = 50_000;
+const BLOCK_LINES: usize = 2048;
 
 #[derive(Default)]
 pub struct Sort {
@@ -67,22 +70,22 @@ impl Filter for Sort {
         if self.numeric {
             sort_by_number(&mut lines, &text)
         } else {
-            sort_by_bytes(&mut lines, &text)
+            sort_by_bytes(&mut lines, &text, thread::available_parallelism().map_or(1, usize::from))
         }
         if self.reverse {
             lines.reverse();
         }
         let mut block = Vec::new();
-        for line in &lines {
-            block.extend_from_slice(
-                &text[line.start as usize..=(line.start + line.length) as usize],
-            );
-            if block.len() >= BLOCK_BYTES {
-                next.write(&block)?;
-                block.clear();
+        for lines in lines.chunks(BLOCK_LINES) {
+            // Touching them all first lets their cache misses overlap.
+            black_box(lines.iter().fold(0, |seen, line| seen | text[line.start as usize]));
+            block.clear();
+            for line in lines {
+                block.extend_from_slice(&text[line.start as usize..][..=line.length as usize]);
             }
+            next.write(&block)?;
         }
-        next.write(&block)
+        Ok(())
     }
 
     fn held(&self) -> usize {
@@ -94,6 +97,14 @@ impl Line {
     fn within<'a>(&self, text: &'a [u8]) -> &'a [u8] {
         &text[self.start as usize..][..self.length as usize]
     }
+
+    /// A key of seven bytes, then their count, or 8 if more follow: a line sorts before its extensions.
+    fn piece_at(&self, depth: usize, text: &[u8]) -> u64 {
+        let remaining = self.length as usize - depth;
+        let outside = u64::MAX >> (8 * remaining.min(PIECE_BYTES));
+        sort_key(&text[self.start as usize + depth..]) & !outside
+            | remaining.min(PIECE_BYTES + 1) as u64
+    }
 }
 
 fn index(text: &[u8]) -> Vec<Line> {
@@ -101,25 +112,40 @@ fn index(text: &[u8]) -> Vec<Line> {
     let line_to = |newline: usize| {
         let line = Line { key: 0, start, length: newline as u32 - start };
         start = newline as u32 + 1;
-        line
+        Line { key: line.piece_at(0, text), ..line }
     };
     memchr_iter(b'\n', text).map(line_to).collect()
 }
 
-/// Sorts on the first eight bytes, then each group that ties on the next eight, and so on.
-fn sort_by_bytes(lines: &mut [Line], text: &[u8]) {
-    let mut groups = vec![(lines, 0)];
+/// Halves the lines around their median, and gives each half a share of the threads.
+fn sort_by_bytes(lines: &mut [Line], text: &[u8], threads: usize) {
+    if threads < 2 || lines.len() < LINES_WORTH_A_THREAD {
+        return sort_by_pieces(lines, text);
+    }
+    let compare =
+        |a: &Line, b: &Line| a.key.cmp(&b.key).then_with(|| a.within(text).cmp(b.within(text)));
+    lines.select_nth_unstable_by(lines.len() / 2, compare);
+    let (low, high) = lines.split_at_mut(lines.len() / 2);
+    let had_help = thread::scope(|scope| {
+        let helper =
+            thread::Builder::new().spawn_scoped(scope, || sort_by_bytes(high, text, threads / 2));
+        sort_by_bytes(low, text, threads / 2);
+        helper.is_ok()
+    });
+    if !had_help {
+        sort_by_pieces(high, text);
+    }
+}
+
+/// Sorts on the keys, then each group that ties on its next few bytes, and so on.
+fn sort_by_pieces(lines: &mut [Line], text: &[u8]) {
+    let mut groups = vec![(lines, PIECE_BYTES)];
     while let Some((group, depth)) = groups.pop() {
-        for line in group.iter_mut() {
-            line.key = sort_key(&line.within(text)[depth..]);
-        }
         group.sort_unstable_by_key(|line| line.key);
-        let depth = depth + KEY_BYTES;
-        for tied in group.chunk_by_mut(|a, b| a.key == b.key).filter(|tied| tied.len() > 1) {
-            if tied.len() > 8 && tied.iter().all(|line| line.length as usize >= depth) {
-                groups.push((tied, depth));
-            } else {
-                tied.sort_unstable_by_key(|line| line.within(text));
+        for tied in group.chunk_by_mut(|a, b| a.key == b.key) {
+            if tied.len() > 1 && tied[0].length as usize > depth {
+                tied.iter_mut().for_each(|line| line.key = line.piece_at(depth, text));
+                groups.push((tied, depth + PIECE_BYTES));
             }
         }
     }

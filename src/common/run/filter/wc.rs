@@ -55,6 +55,9 @@ fn count_words(chunk: &[u8], in_word: &mut bool) -> usize {
 
 /// As in coreutils, bytes that are not UTF-8 are not characters.
 fn count_characters(chunk: &[u8]) -> usize {
+    if chunk.is_ascii() {
+        return chunk.len();
+    }
     match std::str::from_utf8(chunk) {
         Ok(text) => text.chars().count(),
         Err(_) => chunk.utf8_chunks().map(|part| part.valid().chars().count()).sum(),
