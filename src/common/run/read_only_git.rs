@@ -57,6 +57,7 @@ const REFRESHING_INDEX: &[&str] = &["diff", "describe"];
 const ALWAYS_SET: &[(&str, &str)] = &[
     ("core.fsmonitor", ""),
     ("core.hooksPath", "/dev/null"),
+    ("core.splitIndex", "false"),
     ("log.showSignature", "false"),
     ("diff.submodule", "short"),
 ];
@@ -165,19 +166,24 @@ impl Inquiry<'_> {
 
     /// From the index: git enters a nested repository whether or not `.gitmodules` lists it.
     fn submodules(&self, repository: &Path) -> Result<Vec<PathBuf>> {
-        let index =
-            self.ask(repository, &["--no-literal-pathspecs", "ls-files", "--stage", "-z", ":/"])?;
-        let links = index
+        let index = self.ask(
+            repository,
+            &["--no-literal-pathspecs", "ls-files", "--stage", "--full-name", "-z", ":/"],
+        )?;
+        let mut links = index
             .split_str("\0")
-            .filter_map(|entry| entry.strip_prefix(b"160000 ")?.split_once_str("\t"));
-        let folder = self.folder().join(repository);
-        let paths = links.map(|(_, path)| folder.join(OsStr::from_bytes(path)));
+            .filter_map(|entry| entry.strip_prefix(b"160000 ")?.split_once_str("\t"))
+            .peekable();
+        if links.peek().is_none() {
+            return Ok(vec![]);
+        }
+        let top = self.ask_path(repository, &["rev-parse", "--show-toplevel"])?;
+        let paths = links.map(|(_, path)| top.join(OsStr::from_bytes(path)));
         Ok(paths.filter(|path| path.join(".git").exists()).collect())
     }
 
     fn copy_index(&self) -> Result<Option<TempDir>> {
-        let answer = self.ask(Path::new(""), &["rev-parse", "--git-path", "index"])?;
-        let index = self.folder().join(OsStr::from_bytes(answer.trim_end_with(|c| c == '\n')));
+        let index = self.ask_path(Path::new(""), &["rev-parse", "--git-path", "index"])?;
         let Some(metadata) = index.metadata().ok().filter(fs::Metadata::is_file) else {
             return Ok(None);
         };
@@ -197,6 +203,12 @@ impl Inquiry<'_> {
             folder.extend(leading.next());
         }
         folder
+    }
+
+    fn ask_path(&self, repository: &Path, arguments: &[&str]) -> Result<PathBuf> {
+        let answer = self.ask(repository, arguments)?;
+        let path = OsStr::from_bytes(answer.strip_suffix(b"\n").unwrap_or_default());
+        Ok(self.folder().join(repository).join(path))
     }
 
     /// Git's stdout. Where git fails, the command itself will fail too, and say why.

@@ -145,6 +145,23 @@ fn rg_runs_no_program_in_any_spelling_but_searches_for_the_same_words() {
 }
 
 #[test]
+fn no_flag_of_rg_that_takes_a_value_can_hide_a_refused_one() {
+    let sandbox = Sandbox::new();
+    let help = sandbox.command("rg").arg("-h").run().ok().stdout;
+    let with_value = regex::Regex::new(r"(?m)^ +(?:(-\w), )?(--[\w-]+)(?:=| <)").unwrap();
+    let found: Vec<_> = with_value.captures_iter(&help).collect();
+    assert!(found.len() > 25, "{help}");
+    let mut client = Client::allowing(&sandbox, "rg", &[]);
+    for flag in found.iter().flat_map(|spellings| spellings.iter().skip(1).flatten()) {
+        for value in ["-e", "--"] {
+            client
+                .run(&format!("rg {} {value} --pre=cat x", flag.as_str()))
+                .fails_with("is not allowed");
+        }
+    }
+}
+
+#[test]
 fn deno_tests_run_but_get_no_right_to_run_or_write() {
     isolated(|| {
         let sandbox = Sandbox::new();
