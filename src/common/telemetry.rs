@@ -63,6 +63,7 @@ pub enum Reason {
     SubcommandNotAllowed,
     FlagNotAllowed,
     EnvNotAllowed,
+    WorkerNotAllowed,
     PathDenied,
     ShellSyntax,
     InvalidArguments,

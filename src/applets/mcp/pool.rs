@@ -2,13 +2,17 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::io::{ErrorKind, Read, Write};
+use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, ChildStdout};
+use std::time::Instant;
 
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
 use super::executor;
 use super::server::Source;
+use super::tools::time_to_stop;
 use crate::common::error::{Context, Error, Result};
 use crate::common::reactor::Reactor;
 
@@ -29,6 +33,8 @@ struct Executor<T> {
     results: ChildStdout,
     received: Vec<u8>,
     call: Option<T>,
+    /// Set once it has been told to stop.
+    kill_at: Option<Instant>,
 }
 
 impl<T> Pool<T> {
@@ -89,20 +95,31 @@ impl<T> Pool<T> {
         let has_spares = self.waiting.is_empty()
             && self.executors.values().filter(|executor| executor.is_idle()).count() >= MAX_IDLE;
         let executor = self.executors.get_mut(&pid)?;
-        let read = executor.results.read_to_end(&mut executor.received);
-        let is_alive = read.is_err_and(|error| error.kind() == ErrorKind::WouldBlock);
-        if is_alive && !executor.received.ends_with(b"\n") {
+        if !executor.read_on() {
+            let mut executor = self.executors.remove(&pid)?;
+            reactor.unwatch(&executor.results);
+            return Some((executor.call.take()?, Err(executor.cause_of_death())));
+        }
+        if !executor.received.ends_with(b"\n") {
             return None;
         }
-        let result = serde_json::from_slice(&std::mem::take(&mut executor.received));
-        let call = executor.call.take();
-        if !is_alive {
-            reactor.unwatch(&executor.results);
-            self.executors.remove(&pid);
-        } else if has_spares {
-            executor.child.stdin = None;
+        if has_spares {
+            executor.stop();
         }
-        Some((call?, result.map_err(|_| Error::runtime("the process that served this call died"))))
+        let result = serde_json::from_slice(&std::mem::take(&mut executor.received));
+        Some((executor.call.take()?, result.map_err(Error::from)))
+    }
+
+    pub fn next_kill(&self) -> Option<Instant> {
+        self.executors.values().filter_map(|executor| executor.kill_at).min()
+    }
+
+    pub fn kill_the_stuck(&mut self, now: Instant) {
+        for executor in self.executors.values_mut() {
+            if executor.kill_at.take_if(|kill_at| *kill_at <= now).is_some() {
+                let _ = executor.child.kill();
+            }
+        }
     }
 
     /// Stops the chosen calls, and returns them. No result will come for these.
@@ -129,7 +146,7 @@ impl<T> Pool<T> {
         let mut child =
             executor::command().spawn().context("cannot start a process for the call")?;
         let results = child.stdout.take().expect("stdout is piped");
-        let executor = Executor { child, results, received: vec![], call: None };
+        let executor = Executor { child, results, received: vec![], call: None, kill_at: None };
         rustix::io::ioctl_fionbio(&executor.results, true)?;
         reactor.watch(&executor.results, Source::Executor(executor.child.id()))?;
         self.executors.insert(executor.child.id(), executor);
@@ -155,19 +172,47 @@ impl<T> Executor<T> {
         let _ = self.child.stdin.as_mut().map(|stdin| stdin.write_all(line));
     }
 
+    /// Reads what there is, and says whether more may come.
+    fn read_on(&mut self) -> bool {
+        let read = self.results.read_to_end(&mut self.received);
+        read.is_err_and(|error| error.kind() == ErrorKind::WouldBlock)
+    }
+
+    fn cause_of_death(&mut self) -> Error {
+        match self.child.wait() {
+            Ok(status) if status.signal() == Some(libc::SIGALRM) => Error::runtime(
+                "timed out, stuck in a filter or in the file system; the command was stopped",
+            ),
+            Ok(status) => {
+                Error::runtime(format!("the process that served this call died ({status})"))
+            }
+            Err(error) => error.into(),
+        }
+    }
+
     fn stop(&mut self) {
-        // It has not been waited for, so the pid is still its own.
-        let _ = kill_process(Pid::from_child(&self.child), Signal::TERM);
-        self.child.stdin = None;
+        if self.child.stdin.take().is_some() {
+            // Waiting closes stdin too, so the pid is still this child's.
+            let _ = kill_process(Pid::from_child(&self.child), Signal::TERM);
+            self.kill_at = Some(Instant::now() + time_to_stop());
+        }
     }
 }
 
 impl<T> Drop for Executor<T> {
-    /// An executor exits only once its command's whole tree is gone.
+    /// Unless it is stuck, an executor exits only once its command's whole tree is gone.
     fn drop(&mut self) {
         self.stop();
-        let _ = rustix::io::ioctl_fionbio(&self.results, false);
-        let _ = std::io::copy(&mut self.results, &mut std::io::sink());
+        while self.read_on()
+            && let Some(patience) =
+                self.kill_at.and_then(|at| at.checked_duration_since(Instant::now()))
+        {
+            let _ = poll(
+                &mut [PollFd::new(&self.results, PollFlags::IN)],
+                Timespec::try_from(patience).ok().as_ref(),
+            );
+        }
+        let _ = self.child.kill();
         let _ = self.child.wait();
     }
 }

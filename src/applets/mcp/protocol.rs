@@ -30,7 +30,7 @@ pub enum Parsed {
 
 pub enum Action {
     Reply(Value),
-    Call(Caller, ToolCall),
+    Call(Box<Caller>, ToolCall),
     Cancel(Value),
     Nothing,
 }
@@ -140,7 +140,7 @@ impl<'a> Session<'a> {
                 json!({ "supportedVersions": REVISIONS, "capabilities": { "tools": {} } }),
             ),
             "tools/list" => caller.cacheable(json!({ "tools": self.tools.list() })),
-            "tools/call" => return Ok(Action::Call(caller, self.tool_call(params)?)),
+            "tools/call" => return Ok(Action::Call(Box::new(caller), self.tool_call(params)?)),
             _ => json!({}),
         };
         Ok(Action::Reply(caller.response(result)))

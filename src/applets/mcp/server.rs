@@ -38,7 +38,7 @@ enum Input {
 type Batch = Rc<RefCell<Vec<Value>>>;
 
 struct Call {
-    caller: Caller,
+    caller: Box<Caller>,
     batch: Option<Batch>,
     received: Instant,
 }
@@ -69,7 +69,10 @@ pub fn serve(tools: &Tools, max_calls: usize) -> Result<()> {
     };
     let mut buffer = vec![0; 16 << 10];
     while !server.is_done() {
-        let deadline = server.next_progress.into_iter().chain(server.give_up_at()).min();
+        let deadline = [server.next_progress, server.give_up_at(), server.pool.next_kill()]
+            .into_iter()
+            .flatten()
+            .min();
         match server.reactor.next(deadline)? {
             Event::Ready(Source::Input) => server.read_input(&mut buffer)?,
             Event::Ready(Source::Output) => server.stdio.check_reader()?,
@@ -182,6 +185,7 @@ impl Server<'_> {
 
     fn keep_time(&mut self) -> Result<()> {
         let now = Instant::now();
+        self.pool.kill_the_stuck(now);
         if self.give_up_at().is_some_and(|deadline| deadline <= now)
             && self.stdio.unsent_bytes() <= MAX_BACKLOG_BYTES
         {

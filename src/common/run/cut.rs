@@ -74,16 +74,6 @@ impl<'a> Cut<'a> {
         }
     }
 
-    pub fn push(&mut self, chunk: &[u8]) -> io::Result<()> {
-        let aligned = self.whole.align(chunk);
-        self.pass(&aligned)
-    }
-
-    pub fn finish(&mut self) -> io::Result<()> {
-        let unfinished = std::mem::take(&mut self.whole.unfinished);
-        self.pass(&unfinished)
-    }
-
     fn pass(&mut self, chunk: &[u8]) -> io::Result<()> {
         let was_cut = self.extent.is_cut();
         let Extent { seen, shown } = &mut self.extent;
@@ -95,6 +85,19 @@ impl<'a> Cut<'a> {
         let taken = first_bytes(lines, self.max_bytes - shown.bytes);
         shown.add(taken);
         self.out.write_all(taken)
+    }
+}
+
+impl Write for Cut<'_> {
+    fn write(&mut self, chunk: &[u8]) -> io::Result<usize> {
+        let aligned = self.whole.align(chunk);
+        self.pass(&aligned).map(|()| chunk.len())
+    }
+
+    /// Ends the stream: a character that is still incomplete will stay so.
+    fn flush(&mut self) -> io::Result<()> {
+        let unfinished = std::mem::take(&mut self.whole.unfinished);
+        self.pass(&unfinished)
     }
 }
 

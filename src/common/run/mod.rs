@@ -11,7 +11,7 @@ use std::io::{self, ErrorKind, Write};
 use std::ops::ControlFlow;
 use std::path::PathBuf;
 use std::process::Command;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use bytesize::ByteSize;
 use serde::Deserialize;
@@ -26,8 +26,6 @@ use cut::Size;
 pub use cut::{Cut, Extent};
 use filter::{Halt, Pipeline};
 pub use policy::{Policy, PolicyArgs};
-
-const KILL_GRACE_SECS: u64 = 1;
 
 #[derive(clap::Args, Clone, Copy)]
 pub struct Limits {
@@ -99,7 +97,7 @@ impl Limits {
 }
 
 impl Request {
-    fn limits(&self, defaults: Limits) -> Limits {
+    pub fn limits(&self, defaults: Limits) -> Limits {
         Limits {
             timeout: self.timeout.unwrap_or(defaults.timeout),
             max_lines: self.max_lines.unwrap_or(defaults.max_lines),
@@ -185,6 +183,10 @@ pub fn run(
     Ok(report)
 }
 
+pub fn kill_grace() -> Duration {
+    process::kill_grace(1)
+}
+
 pub fn cancelled() -> Error {
     Error::new(Exit::Cancelled, "cancelled")
 }
@@ -219,7 +221,7 @@ fn prepare(
 
 fn job(command: Command, deadline: Option<Instant>) -> Job<'static> {
     let timeout = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
-    Job { timeout, kill_grace: process::kill_grace(KILL_GRACE_SECS), ..Job::new(command) }
+    Job { timeout, kill_grace: kill_grace(), ..Job::new(command) }
 }
 
 /// How the command ended, and how much it printed before any filter.
@@ -231,7 +233,7 @@ fn stream(
     budget: usize,
 ) -> Result<(End, Size)> {
     let mut sink = |chunk: &[u8]| {
-        stdout.push(chunk).map_err(halt_on_write_error)?;
+        stdout.write_all(chunk).map_err(halt_on_write_error)?;
         if stdout.extent.seen.bytes > budget { Err(Halt::Overflowed) } else { Ok(()) }
     };
     let mut printed = Size::default();
@@ -239,7 +241,7 @@ fn stream(
     let finished = job.run(|stream, chunk| {
         match stream {
             // Losing stderr's reader is no reason to stop.
-            Stream::Stderr => drop(stderr.push(chunk)),
+            Stream::Stderr => drop(stderr.write_all(chunk)),
             Stream::Stdout if flow.is_ok() => {
                 printed.add(chunk);
                 flow = pipeline.push(chunk, &mut sink);
@@ -254,8 +256,8 @@ fn stream(
     if matches!(flow, Ok(()) | Err(Halt::Satisfied)) {
         flow = pipeline.finish(&mut sink);
     }
-    let flow = flow.and(stdout.finish().map_err(halt_on_write_error));
-    let _ = stderr.finish();
+    let flow = flow.and(stdout.flush().map_err(halt_on_write_error));
+    let _ = stderr.flush();
     let end = match (finished.end, flow) {
         (_, Err(Halt::Failed(error))) if error.exit == Exit::Cancelled => return Err(error),
         (process::End::TimedOut, _) | (_, Err(Halt::TimedOut)) => End::TimedOut,

@@ -125,3 +125,25 @@ fn progress_goes_only_to_a_call_that_gave_a_token() {
         assert!(first["params"]["progress"].as_f64() < second["params"]["progress"].as_f64());
     });
 }
+
+#[test]
+fn a_call_stuck_in_a_filter_still_ends_at_its_timeout_or_cancellation() {
+    isolated(|| {
+        let sandbox = Sandbox::new();
+        let mut random = fastrand::Rng::with_seed(7);
+        sandbox
+            .write("line", (0..2 << 20).map(|_| random.char('a'..='b')).collect::<String>() + "\n");
+        // One search of this line takes minutes.
+        let stuck = |timeout: u32| {
+            let filters = json!([{ "type": "grep", "expr": "a[ab]{20000}[^ab]" }]);
+            json!({ "command": "sh -c 'cat line; sleep 600'", "filters": filters, "timeout": timeout })
+        };
+        let mut client = Client::allowing(&sandbox, "sh", &[]);
+        client.send(&tool_call(1, "run", stuck(0)));
+        eventually("the line is sent", || sleepers(&sandbox) == 1);
+        client.send(&cancel(1));
+        let text = client.call("run", stuck(1)).text;
+        assert!(text.contains("timed out"), "{text}");
+        eventually("both trees die", || sleepers(&sandbox) == 0);
+    });
+}

@@ -61,7 +61,7 @@ fn the_python_client_drives_it_with_and_without_a_handshake() {
 fn the_inspector_finds_no_fault_in_strict_mode() {
     isolated(|| {
         let sandbox = Sandbox::new();
-        let server = json!({ "command": WEIR, "args": ["--run-allow", "echo"] });
+        let server = json!({ "command": WEIR, "args": ["--run-allow", "echo", "--tasks"] });
         sandbox.write("servers.json", json!({ "mcpServers": { "weir": server } }).to_string());
         for era in ["legacy", "modern"] {
             let mut inspector = node(&sandbox);

@@ -38,7 +38,7 @@ fn call(tools: &Tools, arguments: Value, event: &mut Event) -> Result<Reply, Rej
     *event = query.event();
     let (bounds, budget) = (tools.bounds.clone(), tools.limits.budget());
     let (listed, timed_out) =
-        watched::run(tools.limits, move |stop| list(&query, &bounds, budget, stop))?;
+        watched::on_thread(tools.limits, move |stop| list(&query, &bounds, budget, stop))?;
     let (mut text, summary) = listed?;
     summary.describe_in(event);
     text += &match summary.count {

@@ -4,6 +4,7 @@ mod arguments;
 mod command_line;
 mod find;
 mod run;
+mod tasks;
 mod watched;
 
 use serde_json::{Value, json};
@@ -13,6 +14,8 @@ use crate::common::find::Bounds;
 use crate::common::globals::Globals;
 use crate::common::run::{Limits, Policy, PolicyArgs};
 use crate::common::telemetry::{self, Event, Log, Rejection};
+use tasks::TaskArgs;
+pub use watched::time_to_stop;
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -25,9 +28,12 @@ pub struct Settings {
     bounds: Bounds,
     #[command(flatten)]
     telemetry: telemetry::Settings,
+    #[command(flatten)]
+    tasks: TaskArgs,
 }
 
 pub struct Tools {
+    tasks: TaskArgs,
     policy: Policy,
     limits: Limits,
     bounds: Bounds,
@@ -48,9 +54,10 @@ pub struct Reply {
 }
 
 impl Tools {
-    pub fn new(settings: Settings, _globals: &Globals) -> Result<Tools> {
-        let Settings { policy, limits, bounds, telemetry } = settings;
-        Ok(Tools { policy: Policy::new(policy)?, limits, bounds, telemetry })
+    pub fn new(settings: Settings, globals: &Globals) -> Result<Tools> {
+        let Settings { policy, limits, bounds, telemetry, mut tasks } = settings;
+        tasks.config.clone_from(&globals.config);
+        Ok(Tools { policy: Policy::new(policy)?, limits, bounds, telemetry, tasks })
     }
 
     pub fn log(&self) -> Log {
@@ -88,7 +95,8 @@ impl Tools {
     }
 
     fn offered(&self) -> impl Iterator<Item = &'static Tool> {
-        [&run::TOOL, &find::TOOL].into_iter()
+        let for_tasks = if self.tasks.tasks { tasks::TOOLS } else { &[] };
+        [&run::TOOL, &find::TOOL].into_iter().chain(for_tasks)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Reply, Tool, Tools, arguments, command_line};
+use super::{Reply, Tool, Tools, arguments, command_line, watched};
 use crate::common::run::{self, End, Report, Request, filter};
 use crate::common::telemetry::{Event, Reason, Rejection};
 
@@ -50,8 +50,9 @@ fn call(tools: &Tools, arguments: Value, event: &mut Event) -> Result<Reply, Rej
         ..arguments::parse(arguments)?
     };
     let (mut stdout, mut stderr) = (vec![], vec![]);
-    let mut report =
-        run::run(&request, &tools.policy, tools.limits, event, [&mut stdout, &mut stderr])?;
+    let mut report = watched::under_alarm(request.limits(tools.limits).timeout.0, || {
+        run::run(&request, &tools.policy, tools.limits, event, [&mut stdout, &mut stderr])
+    })?;
     share_byte_limit(&mut report, &mut stdout, &mut stderr);
     report.describe_in(event);
 
