@@ -48,7 +48,11 @@ impl Bubblewrap {
             bubblewrap.mount(at, entry).at(at)?;
         }
         bubblewrap.mount_weir()?;
-        bubblewrap.command.args(["--remount-ro", "/dev", "--remount-ro", "/", "--chdir", "/"]);
+        // These two are in memory as well, and have no size.
+        if view.entries.values().any(|entry| *entry == Entry::Devices) {
+            bubblewrap.command.args(["--remount-ro", "/dev"]);
+        }
+        bubblewrap.command.args(["--remount-ro", "/", "--chdir", "/"]);
         bubblewrap.command.args([WEIR_INSIDE, "jail", "--init"]);
         Ok(bubblewrap)
     }

@@ -26,7 +26,7 @@ pub fn build(spec: &Spec, view: &View) -> Result<Environment> {
         // mise keeps its list of trusted projects in a HOME that the jail does not have.
         set("MISE_TRUSTED_CONFIG_PATHS", "/".into());
     }
-    if spec.toolchains && spec.network.is_closed() {
+    if spec.toolchains && !spec.network.has_hosts() {
         set("CARGO_NET_OFFLINE", "true".into());
     }
     for (name, value) in &spec.env {

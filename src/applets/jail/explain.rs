@@ -96,7 +96,7 @@ fn destinations(network: &Network) -> String {
     let mut places = match network.reach {
         Reach::Host => return "the host's own".into(),
         Reach::Public => vec!["any public address".to_owned()],
-        Reach::None if network.is_closed() => return "none".into(),
+        Reach::None if !network.has_hosts() && network.endpoint.is_none() => return "none".into(),
         Reach::None => vec![],
     };
     places.extend(network.endpoint.clone());

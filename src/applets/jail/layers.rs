@@ -1,7 +1,10 @@
 //! Copy-on-write: an overlay where there can be one, else a copy.
 
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+
+use rustix::process::{getegid, geteuid};
 
 use super::view::{Entry, View};
 use crate::common::error::{Context, Result};
@@ -32,7 +35,7 @@ pub fn prepare(view: &mut View, can_overlay: bool) -> Result<()> {
                     *entry = Entry::Writable(copy);
                 }
             }
-            Entry::Cache { essentials } if !can_overlay => {
+            Entry::Cache { essentials } if !can_overlay || !is_own(at) => {
                 essential_parts.extend(essentials.iter().map(|part| at.join(part)));
                 *entry = Entry::Temporary;
             }
@@ -51,7 +54,7 @@ fn ready(from: &Path, layer: &Path, can_overlay: bool) -> Result<Option<PathBuf>
         return Ok(Some(copy));
     }
     let has_writes = || fs::read_dir(upper(layer)).is_ok_and(|mut writes| writes.next().is_some());
-    if from.is_dir() && (can_overlay || has_writes()) {
+    if from.is_dir() && ((can_overlay && is_own(from)) || has_writes()) {
         files::private_dir(&upper(layer))?;
         files::private_dir(&work(layer))?;
         return Ok(None);
@@ -63,6 +66,12 @@ fn ready(from: &Path, layer: &Path, can_overlay: bool) -> Result<Option<PathBuf>
     copy_tree(from, &partial)?;
     fs::rename(&partial, &copy).at(&copy)?;
     Ok(Some(copy))
+}
+
+/// A jail knows one user and one group. An overlay there cannot change the files of any other.
+fn is_own(folder: &Path) -> bool {
+    let own = (geteuid().as_raw(), getegid().as_raw());
+    folder.metadata().is_ok_and(|found| (found.uid(), found.gid()) == own)
 }
 
 /// The kernel leaves a folder of mode 000 in each overlay's own, which `rm -r` stumbles over.

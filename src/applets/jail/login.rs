@@ -8,14 +8,14 @@ use std::time::{Duration, Instant};
 
 use bytesize::ByteSize;
 use fs2::FileExt;
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use super::channel::Folder;
 use super::view::{Entry, View};
 use crate::common::config::jail::Login;
 use crate::common::error::{Context, Error, Result};
 use crate::common::jail::Spec;
-use crate::common::{files, output, paths, text};
+use crate::common::{files, json, output, paths, text};
 
 const FILE_LIMIT: ByteSize = ByteSize::mib(1);
 const LONGEST_TOKEN: usize = 16 << 10;
@@ -165,20 +165,5 @@ fn read(path: &Path) -> Result<Value> {
 
 /// Only the parts of `whole` that `pointers` name, or all of it if they name none.
 fn narrowed(whole: &Value, pointers: &[String]) -> Value {
-    if pointers.is_empty() {
-        return whole.clone();
-    }
-    let mut kept = Value::Object(Map::new());
-    for pointer in pointers {
-        let Some(part) = whole.pointer(pointer) else { continue };
-        let keys = pointer.split('/').skip(1).map(|key| key.replace("~1", "/").replace("~0", "~"));
-        let place = keys.fold(&mut kept, |above, key| {
-            if !above.is_object() {
-                *above = Value::Object(Map::new());
-            }
-            &mut above[key]
-        });
-        *place = part.clone();
-    }
-    kept
+    if pointers.is_empty() { whole.clone() } else { json::parts(whole, pointers) }
 }

@@ -16,6 +16,8 @@ pub struct Network {
     /// The URL of a model server.
     pub endpoint: Option<String>,
     pub allow_hosts: Vec<HostPattern>,
+    /// Runs the relay even where it allows nothing, to learn what the command wanted.
+    pub notes_refusals: bool,
 }
 
 /// A port on the jail's loopback that leads to one place outside, for clients that know no proxy.
@@ -28,7 +30,12 @@ pub struct Forward {
 
 impl Network {
     pub fn is_closed(&self) -> bool {
-        self.reach == Reach::None && self.endpoint.is_none() && self.allow_hosts.is_empty()
+        !self.has_hosts() && self.endpoint.is_none() && !self.notes_refusals
+    }
+
+    /// Whether it leads anywhere but to the endpoint.
+    pub fn has_hosts(&self) -> bool {
+        self.reach != Reach::None || !self.allow_hosts.is_empty()
     }
 
     pub fn is_relayed(&self) -> bool {

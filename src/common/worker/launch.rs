@@ -116,6 +116,7 @@ impl Worker {
         spec.gpus.extend(slot.and_then(|slot| slot.gpu.clone()));
         spec.network.endpoint = values.get("endpoint").map(str::to_owned);
         spec.network.reach = self.definition.access.network.unwrap_or(spec.network.reach);
+        spec.network.notes_refusals = !self.is_shell();
         values.set("endpoint", spec.network.endpoint_inside());
         for key in ["replica", "model", "endpoint"] {
             let variable = format!("WEIR_{}", key.to_uppercase());

@@ -1,5 +1,7 @@
 //! Copy-on-write mounts behave alike with overlays and without.
 
+use std::path::Path;
+
 use serde_json::json;
 
 use super::Jail;
@@ -26,7 +28,7 @@ fn dependencies_keep_their_times_and_modes_and_the_users_copy_is_unchanged() {
         let modules = from.ancestors().nth(2).unwrap();
         let file = jail.write("repo/settings", "old");
         jail.sh(modules, "touch -d @1000000000.5 pkg/run pkg");
-        let mount = |from: &std::path::Path, name| {
+        let mount = |from: &Path, name| {
             let (to, layer) = (jail.workdir.join(name), jail.root.join("layers").join(name));
             json!({"copy_on_write": {"from": from, "to": to, "layer": layer}})
         };
@@ -40,6 +42,19 @@ fn dependencies_keep_their_times_and_modes_and_the_users_copy_is_unchanged() {
         assert_eq!(jail.sh(modules, "pkg/run; cat ../settings"), "ran\nold");
         assert_eq!(jail.workdir_listing(), "");
     }
+}
+
+#[test]
+fn a_folder_of_another_owners_can_be_changed_too() {
+    let mut jail = Jail::new();
+    let mut from = Path::new("/usr/share/base-files").to_owned();
+    if rustix::process::geteuid().is_root() {
+        jail.sh(&jail.root, &format!("cp -r {} theirs; chown -R 4242:4242 theirs", from.display()));
+        from = jail.root.join("theirs");
+    }
+    let (to, layer) = (jail.workdir.join("theirs"), jail.root.join("layer"));
+    jail.follow(json!({"mounts": [{"copy_on_write": {"from": from, "to": to, "layer": layer}}]}));
+    assert_eq!(jail.output("echo mine >> theirs/profile; tail -n1 theirs/profile"), "mine");
 }
 
 #[test]

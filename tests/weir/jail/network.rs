@@ -86,6 +86,13 @@ fn an_endpoint_on_another_machine_keeps_its_url() {
 }
 
 #[test]
+fn an_agent_with_no_hosts_has_its_wishes_reported() {
+    let jail = with_network(json!({"notes_refusals": true}));
+    expect(&jail, &[("tunnel api.test:443", "no")]);
+    assert_eq!(jail.reported("RefusedHost"), ["api.test"]);
+}
+
+#[test]
 fn a_dead_endpoint_is_reported() {
     let jail = with_network(json!({"endpoint": "http://localhost:8099"}));
     expect(&jail, &[("get localhost:8099", "no")]);

@@ -17,6 +17,7 @@ use std::time::Duration;
 use crate::common::config::jail::HostPattern;
 use crate::common::error::{Context, Result};
 use crate::common::jail::{Event, Forward, Network, Reporter};
+use crate::common::sys;
 use policy::Permit;
 use request::Request;
 use upstream::Upstream;
@@ -98,7 +99,7 @@ impl Relay {
     }
 
     fn serve_forward(&self, client: &TcpStream, forward: &Forward) -> io::Result<()> {
-        match resolve(&forward.host, forward.port).and_then(|found| connect(&found)) {
+        match sys::resolve(&forward.host, forward.port).and_then(|found| connect(&found)) {
             Ok(server) => splice(client, client, &server, true),
             Err(error) => {
                 self.report(&Failure::Unreachable(error), &forward.host, forward.port);
@@ -108,7 +109,7 @@ impl Relay {
         }
     }
 
-    fn serve_proxy(&self, client: &TcpStream) -> io::Result<()> {
+    fn serve_proxy(&self, mut client: &TcpStream) -> io::Result<()> {
         let mut incoming = BufReader::new(client);
         let Some(request) = Request::read(&mut incoming) else {
             return request::reply(client, "400 Bad Request", "this is weir's HTTP proxy");
@@ -121,7 +122,7 @@ impl Relay {
             }
         };
         if request.is_tunnel() {
-            { client }.write_all(b"HTTP/1.1 200 Connection established\r\n\r\n")?;
+            client.write_all(b"HTTP/1.1 200 Connection established\r\n\r\n")?;
             return splice(incoming, client, &server, true);
         }
         // A second request on this connection would reach the user's proxy unchecked.
@@ -138,22 +139,19 @@ impl Relay {
     fn reach(&self, request: &Request) -> Result<(TcpStream, Option<Upstream>), Failure> {
         let (host, port) = (request.host.as_str(), request.port);
         let permit = Permit::of(&self.network, host, port).ok_or(Failure::Refused)?;
-        let upstream = Upstream::for_request(request)?;
-        let found = match resolve(host, port) {
-            Ok(found) => found,
-            // Behind a proxy, often only the proxy can resolve a name.
-            Err(_) if upstream.is_some() => vec![],
-            Err(error) => return Err(error.into()),
-        };
         // What is checked is what gets connected to, so a second answer cannot differ.
-        if !found.iter().all(|address| permit.covers(address.ip())) {
-            return Err(Failure::Refused);
-        }
-        let server = match &upstream {
-            Some(upstream) => upstream.connect(request)?,
-            None => connect(&found)?,
+        let covered = |found: Vec<SocketAddr>| {
+            let is_covered = found.iter().all(|address| permit.covers(address.ip()));
+            is_covered.then_some(found).ok_or(Failure::Refused)
         };
-        Ok((server, upstream))
+        let Some(upstream) = Upstream::for_request(request)? else {
+            return Ok((connect(&covered(sys::resolve(host, port)?)?)?, None));
+        };
+        // Often only the proxy can resolve a name, and one that the config has needs no check.
+        if permit == Permit::Public {
+            covered(sys::resolve(host, port).unwrap_or_default())?;
+        }
+        Ok((upstream.connect(request)?, Some(upstream)))
     }
 
     /// Records a failure, and returns the status and text to tell the client.
@@ -198,15 +196,6 @@ impl Drop for Seat<'_> {
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// A URL's host without the brackets of an IPv6 address.
-fn bare(host: &str) -> &str {
-    host.trim_matches(['[', ']'])
-}
-
-fn resolve(host: &str, port: u16) -> io::Result<Vec<SocketAddr>> {
-    Ok(std::net::ToSocketAddrs::to_socket_addrs(&(bare(host), port))?.collect())
 }
 
 fn connect(addresses: &[SocketAddr]) -> io::Result<TcpStream> {

@@ -88,7 +88,7 @@ mod tests {
 
     fn network(reach: Reach, allow_hosts: &[&str]) -> Network {
         let allow_hosts = allow_hosts.iter().map(|host| host.parse().unwrap()).collect();
-        Network { reach, endpoint: None, allow_hosts }
+        Network { reach, allow_hosts, ..Network::default() }
     }
 
     #[test]

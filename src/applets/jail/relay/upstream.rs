@@ -10,9 +10,10 @@ use http::Uri;
 use percent_encoding::percent_decode_str;
 
 use super::request::{Request, read_head};
-use super::{CONNECT_TIMEOUT, bare, connect, resolve};
+use super::{CONNECT_TIMEOUT, connect};
 use crate::common::config::jail::address;
 use crate::common::jail::Forward;
+use crate::common::sys;
 
 pub struct Upstream {
     host: String,
@@ -54,7 +55,7 @@ impl Upstream {
 
     /// A connection to the proxy, with the tunnel open if `request` asks for one.
     pub fn connect(&self, request: &Request) -> io::Result<TcpStream> {
-        let mut proxy = connect(&resolve(&self.host, self.port)?)?;
+        let mut proxy = connect(&sys::resolve(&self.host, self.port)?)?;
         if !request.is_tunnel() {
             return Ok(proxy);
         }
@@ -86,7 +87,8 @@ fn excepts(entry: &str, request: &Request) -> bool {
     }
     let entry = entry.to_ascii_lowercase();
     let domain = entry.strip_suffix(&format!(":{}", request.port)).unwrap_or(&entry);
-    let (domain, host) = (bare(domain.trim_start_matches(['*', '.'])), bare(&request.host));
+    let domain = domain.trim_start_matches(['*', '.']).trim_matches(['[', ']']);
+    let host = request.host.trim_matches(['[', ']']);
     entry == "*" || host == domain || host.ends_with(&format!(".{domain}"))
 }
 

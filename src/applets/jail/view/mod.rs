@@ -92,7 +92,7 @@ impl View {
         };
         view.add_base();
         view.add_granted(spec)?;
-        view.add_system(spec);
+        view.add_system(spec)?;
         if spec.toolchains {
             view.add_toolchains();
         }

@@ -11,6 +11,7 @@ use rustix::fs::{Access, access};
 
 use super::{Entry, View, normalized};
 use crate::common::jail::Spec;
+use crate::common::paths;
 
 const SYSTEM_PATH: [&str; 3] = ["/usr/local/bin", "/usr/bin", "/bin"];
 
@@ -24,10 +25,10 @@ const PROGRAM_FOLDERS: [&str; 5] = ["bin", "sbin", ".bin", "shims", "condabin"];
 const MOST_LOOSE_FILES: usize = 64;
 
 /// What lies beside a `bin`. Not `etc`, which holds tokens.
-const PREFIX_PARTS: [&str; 7] = ["bin", "lib", "lib64", "libexec", "include", "ssl", "pyvenv.cfg"];
+const PREFIX_PARTS: [&str; 6] = ["bin", "lib", "lib64", "libexec", "include", "pyvenv.cfg"];
 
-/// Beside a `bin`, they mark a Go or Java SDK, which needs the whole of its folder.
-const SDK_MARKS: [&str; 2] = ["go.env", "lib/jrt-fs.jar"];
+/// Beside a `bin`, they mark Go, a JDK or a home of gems, which needs the whole of its folder.
+const SDK_MARKS: [&str; 3] = ["go.env", "lib/jrt-fs.jar", "specifications"];
 
 /// Where package managers keep registry tokens beside a `bin`.
 const PREFIX_SECRETS: [&str; 3] = ["etc/npmrc", "pip.conf", ".condarc"];
@@ -117,10 +118,11 @@ impl View {
         if self.is_shown(folder) {
             return;
         }
-        let outermost =
-            |is_root: fn(&Path) -> bool| folder.ancestors().filter(|it| is_root(it)).last();
-        let package = outermost(|it| it.ends_with("node_modules"))
-            .or_else(|| outermost(|it| it.parent() == Some(Path::new("/opt")) && !is_project(it)));
+        let is_package = |above: &&Path| {
+            let is_in_opt = above.parent() == Some(Path::new("/opt")) && !self.holds_home(above);
+            above.ends_with("node_modules") || (is_in_opt && !is_project(above))
+        };
+        let package = folder.ancestors().filter(is_package).last();
         match (package, folder.parent()) {
             (Some(package), _) => self.show(package),
             (None, Some(prefix)) if is_named(folder, &PROGRAM_FOLDERS) => {
@@ -143,10 +145,14 @@ impl View {
             self.show(&prefix.join(part));
         }
         // ~/.local/share is where programs keep the user's data.
-        if !prefix.ends_with(".local") {
-            self.show(&prefix.join("share"));
+        let share = prefix.join("share");
+        if !prefix.ends_with(".local") && paths::from_env("XDG_DATA_HOME") != Some(share.clone()) {
+            self.show(&share);
         }
-        self.show(&prefix.join(format!("{}-conda-linux-gnu", env::consts::ARCH)));
+        if prefix.join("conda-meta").exists() {
+            self.show(&prefix.join("ssl"));
+            self.show(&prefix.join(format!("{}-conda-linux-gnu", env::consts::ARCH)));
+        }
         if prefix.join("pyvenv.cfg").exists() {
             self.add_program(&prefix.join("bin/python"));
         }

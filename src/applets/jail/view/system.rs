@@ -7,6 +7,7 @@ use std::path::Path;
 
 use super::{Entry, View};
 use crate::common::config::jail::{Reach, address};
+use crate::common::error::{Error, Result};
 use crate::common::jail::{Spec, variable};
 use crate::common::paths;
 
@@ -101,19 +102,21 @@ impl View {
         }
     }
 
-    pub(super) fn add_system(&mut self, spec: &Spec) {
+    pub(super) fn add_system(&mut self, spec: &Spec) -> Result<()> {
         self.entries.insert("/proc".into(), Entry::Processes);
-        self.entries.insert("/dev".into(), Entry::Devices);
-        for folder in ["/tmp", "/dev/shm"] {
-            self.entries.entry(folder.into()).or_insert(Entry::Temporary);
-        }
+        self.entries.entry("/tmp".into()).or_insert(Entry::Temporary);
         self.offer("/var/tmp", Entry::Link("/tmp".into()));
         self.add_accounts();
-        self.add_gpus(spec);
         if spec.toolchains {
+            self.entries.insert("/dev".into(), Entry::Devices);
+            self.entries.entry("/dev/shm".into()).or_insert(Entry::Temporary);
             self.add_settings();
             self.add_name_service(spec);
+        } else {
+            // All that git opens, for a fifth of the mounts.
+            self.entries.extend(["/dev/null", "/dev/urandom"].map(|at| (at.into(), Entry::Device)));
         }
+        self.add_gpus(spec)
     }
 
     fn add_accounts(&mut self) {
@@ -128,14 +131,19 @@ impl View {
         self.offer("/etc/group", Entry::Text(group.into()));
     }
 
-    fn add_gpus(&mut self, spec: &Spec) {
+    fn add_gpus(&mut self, spec: &Spec) -> Result<()> {
         for node in spec.gpus.iter().flat_map(|gpu| gpu.device_nodes()) {
+            if !node.exists() {
+                return Err(Error::runtime(format!("{} does not exist", node.display()))
+                    .hint("a jail cannot load the driver: run `nvidia-modprobe -u -c 0` first"));
+            }
             self.entries.insert(node, Entry::Device);
         }
         if !spec.gpus.is_empty() {
             // The driver's libraries look up the card's bus and the loaded modules there.
             self.show(Path::new("/sys"));
         }
+        Ok(())
     }
 
     fn add_settings(&mut self) {
