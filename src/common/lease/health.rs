@@ -1,6 +1,6 @@
 //! Passing over a slot whose server is down.
 
-use std::io::ErrorKind;
+use std::io::ErrorKind::{ConnectionRefused, HostUnreachable, TimedOut};
 use std::net::TcpStream;
 use std::time::Duration;
 
@@ -9,8 +9,8 @@ use http::Uri;
 use super::Slot;
 use crate::common::sys;
 
-/// A server that is slower than this is given the benefit of the doubt.
-const PATIENCE: Duration = Duration::from_millis(50);
+/// Short, since a waiter that is busy here looks stopped to the others.
+const PATIENCE: Duration = Duration::from_millis(100);
 
 /// The healthy slots; or all, where none is, so that the job itself reports what is wrong.
 pub fn worth_taking<'a>(slots: &[&'a Slot]) -> Vec<&'a Slot> {
@@ -22,13 +22,16 @@ pub fn worth_taking<'a>(slots: &[&'a Slot]) -> Vec<&'a Slot> {
     if healthy.is_empty() { slots.to_vec() } else { healthy }
 }
 
-/// Connects to the URL's host, and sends nothing.
+/// Connects and sends nothing. Only a refusal counts: a server may be slow, or behind a proxy.
 pub fn refuses_connections(url: &str) -> bool {
-    let Ok(url) = url.parse::<Uri>() else { return false };
+    let Ok(url) = url.parse::<http::Uri>() else { return false };
     let port = url.port_u16().unwrap_or(if url.scheme_str() == Some("https") { 443 } else { 80 });
-    let addresses = sys::resolve(url.host().unwrap_or_default(), port).unwrap_or_default();
-    addresses.iter().all(|address| {
-        TcpStream::connect_timeout(address, PATIENCE)
-            .is_err_and(|e| e.kind() != ErrorKind::TimedOut)
-    })
+    let mut was_refused = false;
+    for address in sys::resolve(url.host().unwrap_or_default(), port).unwrap_or_default() {
+        match TcpStream::connect_timeout(&address, PATIENCE).map_err(|error| error.kind()) {
+            Ok(_) | Err(TimedOut) => return false,
+            Err(kind) => was_refused |= matches!(kind, ConnectionRefused | HostUnreachable),
+        }
+    }
+    was_refused
 }

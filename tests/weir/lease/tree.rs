@@ -124,8 +124,7 @@ fn a_tree_that_keeps_forking_still_ends() {
     isolated(|| {
         let sandbox = Sandbox::new();
         // One process at a time, each with a new pid, and a bounded number in all.
-        let hop =
-            "trap '' TERM; hop() { [ $1 = 20000 ] && echo outran || hop $(($1 + 1)) & }; hop 0";
+        let hop = "trap '' TERM; hop() { [ $1 = 900 ] && echo outran || hop $(($1 + 1)) & }; hop 0";
         let ran = lease(&sandbox, "--slot a", hop).env("WEIR_KILL_GRACE_SECS", "0").run().ok();
         assert_eq!((&*ran.stdout, &*ran.stderr), ("", ""));
     });
