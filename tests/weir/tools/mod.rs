@@ -11,6 +11,7 @@ mod policy;
 mod protocol;
 mod run;
 mod scale;
+mod tasks;
 mod telemetry;
 
 use proptest::test_runner::{Config, RngSeed};
