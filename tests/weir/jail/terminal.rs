@@ -47,7 +47,7 @@ impl Screen {
 #[test]
 fn a_shell_has_job_control_and_the_terminal_gets_its_modes_back() {
     isolated(|| {
-        let user_shell = "modes=$(stty -g); \"$@\"; echo \"exit $?\"; test $modes = $(stty -g)";
+        let user_shell = "modes=$(stty -g); \"$@\"; echo \"status $?\"; test $modes = $(stty -g)";
         let jail = Jail::new();
         let mut screen = Screen::open(&jail, user_shell, &["env", "PS1=> ", "sh"]);
         screen.expect("", "> ");
@@ -59,7 +59,7 @@ fn a_shell_has_job_control_and_the_terminal_gets_its_modes_back() {
         let size = Winsize { ws_row: 31, ws_col: 99, ws_xpixel: 0, ws_ypixel: 0 };
         tcsetwinsize(&screen.terminal, size).unwrap();
         screen.expect("until [ \"$(stty size)\" != '0 0' ]; do :; done; stty size\n", "31 99");
-        screen.expect("exit 7\n", "exit 7\r\nexit 7\r\n");
+        screen.expect("exit 7\n", "status 7\r\n");
         screen.close();
     });
 }

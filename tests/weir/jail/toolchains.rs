@@ -10,7 +10,7 @@ use serde_json::json;
 use super::Jail;
 use crate::sandbox::{Run, isolated};
 
-const FIND_SECRETS: &str = "grep -rls SECRE[T] ~ /tmp || true";
+const FIND_SECRETS: &str = "grep -rls s3cre[t] ~ /tmp || true";
 
 /// A program that prints a file, which it finds from its own real path as packages do.
 fn install(jail: &Jail, program: &str, data: &str) {
@@ -23,7 +23,7 @@ fn install(jail: &Jail, program: &str, data: &str) {
 
 fn hide(jail: &Jail, secrets: &[&str]) {
     for path in secrets {
-        jail.write(jail.home.join(path), "SECRET");
+        jail.write(jail.home.join(path), "s3cret");
     }
 }
 
@@ -53,7 +53,7 @@ fn version_managers_work_without_their_credentials() {
                 ".m2/settings.xml",
             ],
         );
-        jail.write("home/.config/mise/config.toml", "[tools]\nnode = '22'\n[env]\nKEY = 'SECRET'");
+        jail.write("home/.config/mise/config.toml", "[tools]\nnode = '22'\n[env]\nKEY = 's3cret'");
         put_on_path(
             &mut jail,
             &[
@@ -150,7 +150,7 @@ fn a_virtualenv_brings_its_interpreter() {
 #[test]
 fn links_that_a_worker_planted_bring_nothing() {
     let mut jail = Jail::new();
-    jail.script("home/private/bin/python", "echo SECRET");
+    jail.script("home/private/bin/python", "echo s3cret");
     jail.output(
         "mkdir -p .venv/bin; ln -s ~/private/bin/python .venv/bin/; touch .venv/pyvenv.cfg",
     );
@@ -195,7 +195,7 @@ fn cargo_tests_offline_from_the_users_registry_cache() {
                 "home/.cargo/config.toml",
                 format!(
                     "source.crates-io.replace-with = 'mirror'\n\
-                     registries.mirror = {{ index = 'sparse+{url}/', token = 'SECRET' }}"
+                     registries.mirror = {{ index = 'sparse+{url}/', token = 's3cret' }}"
                 ),
             );
             let manifest =
