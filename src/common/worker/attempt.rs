@@ -126,7 +126,7 @@ impl Worker {
                 "max_turns",
                 format!("it made more tool calls than worker.{}.max_turns allows", self.name),
             ),
-            (_, _, Some(failure)) => self.judge_failure(failure, evidence.endpoint.as_deref()),
+            (_, _, Some(failure)) => self.judge_failure(failure, evidence),
             (End::Idle, ..) => timed_out(
                 "idle",
                 format!("it printed nothing for longer than worker.{}.idle_timeout", self.name),
@@ -162,7 +162,7 @@ impl Worker {
         }
     }
 
-    fn judge_failure(&self, failure: &Failure, endpoint: Option<&str>) -> Outcome {
+    fn judge_failure(&self, failure: &Failure, evidence: &Evidence) -> Outcome {
         let (kind, reason) = failure::verdict(failure.fault);
         let what = match failure.fault {
             Fault::Quota => "has spent its quota",
@@ -179,7 +179,10 @@ impl Worker {
         }
         let remedy = match failure.fault {
             Fault::Login => self.definition.login_hint.clone(),
-            Fault::Unreachable => endpoint.map(|url| format!("see that a server is up at {url}")),
+            Fault::Unreachable => {
+                let place = evidence.endpoint.as_ref().or(evidence.report.unreachable_hosts.last());
+                place.map(|place| format!("see that {place} is up and can be reached from here"))
+            }
             _ => None,
         };
         detail.extend(remedy.map(|remedy| format!("; {remedy}")));

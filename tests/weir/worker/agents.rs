@@ -1,12 +1,15 @@
 //! The real agent CLIs, each jailed against the scripted model, through `weir task run`.
 
 use std::fs;
-use std::process::Command;
+use std::process::{Command, Stdio};
+use std::time::Duration;
 
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
+use tiny_http::{Response, Server};
 
 use super::model::{ANSWER, Model, RESET_SECS, Script};
-use crate::sandbox::{Run, Sandbox, isolated, source, tool};
+use crate::sandbox::{Ran, Run, Sandbox, eventually, isolated, source, tool};
 
 const EDIT: &str = "echo hello > greeting.txt";
 /// Nothing listens there, in a network namespace of the test's own.
@@ -185,6 +188,67 @@ fn one_passing_rate_limit_is_left_to_the_agents_own_retry() {
         let (sandbox, model) = (Sandbox::new(), Model::start(Script::Hiccup(EDIT)));
         task(&sandbox, "claude", &model.url).run().ok();
         assert_eq!(model.requests().len(), 3);
+    });
+}
+
+#[test]
+fn each_cloud_agent_asks_your_proxy_for_its_provider_and_for_no_refused_host() {
+    isolated(|| {
+        for (agent, model, key, host) in [
+            ("claude", "haiku", "CLAUDE_CODE_OAUTH_TOKEN", "api.anthropic.com:443"),
+            ("codex", "m", "CODEX_API_KEY", "api.openai.com:443"),
+            (
+                "opencode",
+                "anthropic/claude-sonnet-5-5",
+                "ANTHROPIC_API_KEY",
+                "api.anthropic.com:443",
+            ),
+            (
+                "gemini",
+                "gemini-2.5-flash",
+                "GEMINI_API_KEY",
+                "generativelanguage.googleapis.com:443",
+            ),
+        ] {
+            let (sandbox, proxy) = (Sandbox::new(), Server::http("127.0.0.1:0").unwrap());
+            let mut command = with_agents(&sandbox, sandbox.worker(agent, "Edit."));
+            command.args(["--model", model]).env(key, "own-key").stdout(Stdio::piped());
+            command.env("HTTPS_PROXY", format!("http://{}", proxy.server_addr()));
+            let weir = command.spawn().unwrap();
+            let next = || proxy.recv_timeout(Duration::from_secs(100)).unwrap().expect(agent);
+            while next().url() != host {}
+            kill_process(Pid::from_child(&weir), Signal::TERM).unwrap();
+            let report = Ran::from(weir.wait_with_output().unwrap()).exits(130).json();
+            assert_eq!(report["refused_hosts"], json!([]), "{agent}");
+        }
+    });
+}
+
+#[test]
+fn token_that_codex_refreshes_reaches_the_real_login() {
+    isolated(|| {
+        let (sandbox, issuer) = (Sandbox::new(), Server::http("127.0.0.1:0").unwrap());
+        // A JWT whose claims are {"exp":1}.
+        let expired = "e30.eyJleHAiOjF9.x";
+        let tokens =
+            json!({ "id_token": expired, "access_token": expired, "refresh_token": "old" });
+        let login = json!({ "tokens": tokens, "last_refresh": "2020-01-01T00:00:00Z" });
+        let file = sandbox.write("home/.codex/auth.json", login.to_string());
+        let address = issuer.server_addr();
+        sandbox.config(&format!(
+            "[worker.codex]\nallow_hosts = ['{address}']\n\
+             env.CODEX_REFRESH_TOKEN_URL_OVERRIDE = 'http://{address}/token'\n\
+             env.HTTPS_PROXY = '{DEAD}'"
+        ));
+        let mut weir = with_agents(&sandbox, sandbox.worker("codex", "Edit.")).spawn().unwrap();
+        let fresh = json!({ "access_token": "fresh-access", "refresh_token": "fresh-refresh" });
+        let request = issuer.recv_timeout(Duration::from_secs(100)).unwrap().unwrap();
+        request.respond(Response::from_string(fresh.to_string())).unwrap();
+        eventually("the write-back", || {
+            fs::read_to_string(&file).unwrap().contains("fresh-refresh")
+        });
+        kill_process(Pid::from_child(&weir), Signal::TERM).unwrap();
+        weir.wait().unwrap();
     });
 }
 
