@@ -230,8 +230,7 @@ fn token_that_codex_refreshes_reaches_the_real_login() {
         let (sandbox, issuer) = (Sandbox::new(), Server::http("127.0.0.1:0").unwrap());
         // A JWT whose claims are {"exp":1}.
         let expired = "e30.eyJleHAiOjF9.x";
-        let tokens =
-            json!({ "id_token": expired, "access_token": expired, "refresh_token": "old" });
+        let tokens = json!({ "id_token": expired, "access_token": expired, "refresh_token": "old", "account_id": "a" });
         let login = json!({ "tokens": tokens, "last_refresh": "2020-01-01T00:00:00Z" });
         let file = sandbox.write("home/.codex/auth.json", login.to_string());
         let address = issuer.server_addr();
@@ -264,7 +263,7 @@ fn agent_that_never_logged_in_says_how_to() {
 }
 
 #[test]
-fn pi_waits_for_its_lease_and_reaches_that_slots_endpoint_alone() {
+fn pi_under_a_lease_edits_a_file_through_the_replica_that_is_free() {
     isolated(|| {
         let sandbox = Sandbox::new();
         let (a, b) = (Model::start(Script::Answer), Model::start(Script::Run(EDIT)));
