@@ -4,8 +4,6 @@ use std::io::ErrorKind::{ConnectionRefused, HostUnreachable, TimedOut};
 use std::net::TcpStream;
 use std::time::Duration;
 
-use http::Uri;
-
 use super::Slot;
 use crate::common::sys;
 

@@ -5,14 +5,14 @@ use std::os::fd::{AsFd, AsRawFd};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use super::line::{GRACE, Heir, Line};
+use super::line::{GRACE, Heir, Line, Ticket};
 use super::seat::{Record, Seat};
 use super::status::Holder;
 use super::{Request, Slot};
 use crate::common::error::Result;
 use crate::common::process::{Guard, Mark, TreeGone};
 
-/// Dropping it frees the slot.
+/// Dropping it frees the slot. A job borrows its guard, so that cannot happen while the job lives.
 pub struct Lease {
     pub slot: Slot,
     pub waited: Duration,
@@ -22,6 +22,8 @@ pub struct Lease {
     guard: Guard,
     /// Until the records are ours they name a tree that may still live, and must stay.
     is_recorded: bool,
+    /// Kept so that removing its files does not delay the job's start.
+    pub(super) spent_ticket: Option<Ticket>,
 }
 
 impl Lease {
@@ -32,7 +34,16 @@ impl Lease {
         let guard =
             Guard { descriptors: held.map(|fd| fd.as_raw_fd()).collect(), mark: Mark::fresh() };
         let (slot, waited) = (slot.clone(), Duration::ZERO);
-        Ok(Self { slot, waited, dir, seats, _batons: batons, guard, is_recorded: false })
+        Ok(Self {
+            slot,
+            waited,
+            dir,
+            seats,
+            _batons: batons,
+            guard,
+            is_recorded: false,
+            spent_ticket: None,
+        })
     }
 
     /// The trees of earlier holders that never said that theirs was gone.
@@ -50,8 +61,6 @@ impl Lease {
     pub fn guard(&self) -> &Guard {
         &self.guard
     }
-
-    pub fn release(self, _proof: TreeGone) {}
 
     /// For a tree's `when_gone`: the keeper then frees the slot, even while we are stopped.
     pub fn release_from_keeper(&self, _proof: TreeGone) {
@@ -96,7 +105,6 @@ impl Lease {
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        // A tree's own drop waits until it is gone, and a job returns no sooner.
         self.vacate();
     }
 }

@@ -15,17 +15,16 @@ use crate::common::files;
 /// A waiter that leaves a ring unanswered for this long is stopped. It is passed over until it answers.
 pub const GRACE: Duration = Duration::from_millis(250);
 
-/// Our own place in the lines.
+/// Our own place in the lines. It counts for as long as its bell is open.
 pub struct Ticket {
     pub number: i64,
-    pub bell: Fifo,
     priority: i8,
     dir: PathBuf,
     links: Vec<PathBuf>,
 }
 
 impl Ticket {
-    pub fn draw(dir: &Path, request: &Request) -> Result<Self> {
+    pub fn draw(dir: &Path, request: &Request) -> Result<(Self, Fifo)> {
         let counter = dir.join("tickets");
         let mut file = files::private().append(true).open(&counter).at(&counter)?;
         file.write_all(b".").at(&counter)?;
@@ -33,12 +32,11 @@ impl Ticket {
 
         files::private_dir(&dir.join("waiters"))?;
         let bell = Fifo::create(&bell_path(dir, number))?;
-        let ticket =
-            Self { number, bell, priority: request.priority, dir: dir.into(), links: vec![] };
+        let ticket = Self { number, priority: request.priority, dir: dir.into(), links: vec![] };
         let label = label_path(dir, number);
         let text = serde_json::to_vec(&Waiting::new(request))?;
         files::private().open(&label).and_then(|mut file| file.write_all(&text)).at(&label)?;
-        Ok(ticket)
+        Ok((ticket, bell))
     }
 
     /// Joins the lines of these slots, and leaves any others. Its place is the same each time.

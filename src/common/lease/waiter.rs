@@ -74,7 +74,7 @@ pub fn wait(request: &Request, slots: Vec<&Slot>) -> Result<Lease> {
         Some(lease) => lease,
         None => waiter.queue(&slots)?,
     };
-    waiter.ticket = None;
+    lease.spent_ticket = waiter.ticket.take();
     for tree in lease.abandoned_trees() {
         waiter.fence(tree)?;
     }
@@ -85,16 +85,16 @@ pub fn wait(request: &Request, slots: Vec<&Slot>) -> Result<Lease> {
 
 impl Waiter<'_> {
     fn queue(&mut self, slots: &[&Slot]) -> Result<Lease> {
-        let ticket = Ticket::draw(&self.dir, self.request)?;
-        self.reactor.watch(&ticket.bell, ())?;
+        let (ticket, bell) = Ticket::draw(&self.dir, self.request)?;
+        self.reactor.watch(&bell, ())?;
         self.ticket = Some(ticket);
         let mut has_announced = false;
         loop {
             let usable = health::worth_taking(slots);
             if let Some(ticket) = &mut self.ticket {
                 ticket.stand_in(&usable)?;
-                ticket.bell.drain();
             }
+            bell.drain();
             if let Some(lease) = self.attempt(&usable)? {
                 return Ok(lease);
             }

@@ -1,16 +1,16 @@
 //! One command, run to its end with its output streamed to the caller.
 
 use std::fs::File;
-use std::io::{PipeReader, Read};
+use std::io::{self, PipeReader, PipeWriter, Read};
 use std::ops::ControlFlow;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::Signal;
-use rustix::io::ioctl_fionread;
+use rustix::io::{ioctl_fionbio, ioctl_fionread};
 use rustix::pipe::fcntl_setpipe_size;
 
-use super::{End, Finished, Guard, Pipes, Terms, Tree, kill_grace};
+use super::{End, Finished, Guard, Terms, Tree, kill_grace};
 use crate::common::error::{Context, Result};
 use crate::common::reactor::{CANCEL_SIGNALS, Event, Reactor};
 
@@ -23,6 +23,8 @@ pub enum Stream {
     Stdout,
     Stderr,
 }
+
+const STREAMS: [Stream; 2] = [Stream::Stdout, Stream::Stderr];
 
 pub struct Job<'a> {
     pub command: Command,
@@ -49,12 +51,16 @@ impl Job<'_> {
 
     /// Returns once the whole tree is gone. `Break` stops it; what it prints meanwhile still comes.
     pub fn run(self, on_output: impl FnMut(Stream, &[u8]) -> ControlFlow<()>) -> Result<Finished> {
-        let Self { command, stdin, timeout, idle_timeout, kill_grace, guard } = self;
+        let Self { mut command, stdin, timeout, idle_timeout, kill_grace, guard } = self;
         let reactor = Reactor::new(&CANCEL_SIGNALS)?;
         let terms = Terms { timeout, kill_grace, guard, ..Terms::default() };
         let starting = format!("cannot start `{}`", command.get_program().display());
-        let stdin = stdin.map_or_else(Stdio::null, Stdio::from);
-        let (tree, pipes) = Tree::piped(command, stdin, &terms).context(starting)?;
+        let (stdout, stdout_writer) = pipe().context(&starting)?;
+        let (stderr, stderr_writer) = pipe().context(&starting)?;
+        command.stdin(stdin.map_or_else(Stdio::null, Stdio::from));
+        command.stdout(stdout_writer).stderr(stderr_writer);
+        let tree = Tree::spawn(command, &terms).context(&starting)?;
+        let pipes = [stdout, stderr];
         let buffer = vec![0; DEFAULT_PIPE];
         Running { reactor, tree, pipes, buffer, on_output, cut_short: None }.finish(idle_timeout)
     }
@@ -63,7 +69,8 @@ impl Job<'_> {
 struct Running<F> {
     reactor: Reactor<Source>,
     tree: Tree,
-    pipes: Pipes,
+    /// By `Stream`.
+    pipes: [PipeReader; 2],
     buffer: Vec<u8>,
     on_output: F,
     /// Why we stopped the tree, if we did.
@@ -72,8 +79,9 @@ struct Running<F> {
 
 impl<F: FnMut(Stream, &[u8]) -> ControlFlow<()>> Running<F> {
     fn finish(mut self, idle_timeout: Option<Duration>) -> Result<Finished> {
-        self.reactor.watch(&self.pipes.stdout, Source::Output(Stream::Stdout))?;
-        self.reactor.watch(&self.pipes.stderr, Source::Output(Stream::Stderr))?;
+        for stream in STREAMS {
+            self.reactor.watch(&self.pipes[stream as usize], Source::Output(stream))?;
+        }
         self.reactor.watch(&self.tree, Source::Tree)?;
         let mut last_heard = Instant::now();
         loop {
@@ -98,13 +106,13 @@ impl<F: FnMut(Stream, &[u8]) -> ControlFlow<()>> Running<F> {
 
     /// Passes on one chunk, and returns its length.
     fn deliver(&mut self, stream: Stream) -> usize {
-        let length = pipe(&self.pipes, stream).read(&mut self.buffer).unwrap_or(0);
+        let length = self.pipes[stream as usize].read(&mut self.buffer).unwrap_or(0);
         if length > 0 && (self.on_output)(stream, &self.buffer[..length]).is_break() {
             self.cut(End::Stopped);
         }
         if length == self.buffer.len() && length < LARGE_PIPE {
             // Refused once the user's pipes hold their quota, which only costs speed.
-            let _ = fcntl_setpipe_size(pipe(&self.pipes, stream), LARGE_PIPE);
+            let _ = fcntl_setpipe_size(&self.pipes[stream as usize], LARGE_PIPE);
             self.buffer.resize(LARGE_PIPE, 0);
         }
         length
@@ -126,9 +134,9 @@ impl<F: FnMut(Stream, &[u8]) -> ControlFlow<()>> Running<F> {
     }
 
     fn conclude(mut self, finished: Finished) -> Result<Finished> {
-        for stream in [Stream::Stdout, Stream::Stderr] {
+        for stream in STREAMS {
             // Just what is there now: a process outside the tree may have been handed the pipe.
-            let mut unread = ioctl_fionread(pipe(&self.pipes, stream))? as usize;
+            let mut unread = ioctl_fionread(&self.pipes[stream as usize])? as usize;
             while unread > 0 {
                 unread = unread.saturating_sub(self.deliver(stream).max(1));
             }
@@ -143,9 +151,9 @@ impl<F: FnMut(Stream, &[u8]) -> ControlFlow<()>> Running<F> {
     }
 }
 
-fn pipe(pipes: &Pipes, stream: Stream) -> &PipeReader {
-    match stream {
-        Stream::Stdout => &pipes.stdout,
-        Stream::Stderr => &pipes.stderr,
-    }
+/// Only our end is non-blocking.
+fn pipe() -> io::Result<(PipeReader, PipeWriter)> {
+    let (reader, writer) = io::pipe()?;
+    ioctl_fionbio(&reader, true)?;
+    Ok((reader, writer))
 }

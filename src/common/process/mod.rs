@@ -14,7 +14,7 @@ use std::time::Duration;
 pub use job::{Job, Stream};
 pub use mark::Mark;
 pub use tail::Tail;
-pub use tree::{End, Finished, Guard, Pipes, Terms, Tree, TreeGone};
+pub use tree::{End, Finished, Guard, Terms, Tree, TreeGone};
 
 use super::sys;
 use super::units::Seconds;

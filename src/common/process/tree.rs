@@ -2,17 +2,16 @@
 //!
 //! Whichever of the front and the keeper survives the other ends the tree.
 
-use std::io::{self, ErrorKind, PipeReader, Read, Write};
+use std::io::{self, ErrorKind, Read, Write};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
 use std::os::unix::net::UnixStream;
-use std::process::{Command, Stdio};
+use std::process::Command;
 use std::time::{Duration, Instant};
 
 use nix::sys::prctl;
 use nix::sys::signal::Signal;
 use nix::sys::wait::waitpid;
 use nix::unistd::{Pid, getpgid, getpgrp};
-use rustix::io::ioctl_fionbio;
 use rustix::process::Signal as RawSignal;
 
 use super::{Mark, keeper};
@@ -40,14 +39,12 @@ pub struct Terms<'a> {
 }
 
 /// Proof that no process of a tree is left.
-#[derive(Debug)]
 pub struct TreeGone(pub(super) ());
 
 #[derive(Debug)]
 pub struct Finished {
     pub end: End,
     pub elapsed: Duration,
-    pub gone: TreeGone,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -63,12 +60,6 @@ pub enum End {
     Cancelled(Signal),
 }
 
-/// A payload's output, non-blocking. Once the tree is gone, read what is there: never wait for EOF.
-pub struct Pipes {
-    pub stdout: PipeReader,
-    pub stderr: PipeReader,
-}
-
 /// Watch it in a reactor, and call `try_wait` when it is ready. Dropping it kills what is left.
 pub struct Tree {
     /// `None` once reaped.
@@ -82,15 +73,6 @@ pub struct Tree {
 }
 
 impl Tree {
-    pub fn piped(mut command: Command, stdin: Stdio, terms: &Terms) -> io::Result<(Self, Pipes)> {
-        let (stdout, stdout_writer) = io::pipe()?;
-        let (stderr, stderr_writer) = io::pipe()?;
-        ioctl_fionbio(&stdout, true)?;
-        ioctl_fionbio(&stderr, true)?;
-        command.stdin(stdin).stdout(stdout_writer).stderr(stderr_writer);
-        Ok((Self::spawn(command, terms)?, Pipes { stdout, stderr }))
-    }
-
     /// Stdio is as `command` has it. Fails as `Command::spawn` would.
     pub fn spawn(mut command: Command, terms: &Terms) -> io::Result<Self> {
         let started = Instant::now();
@@ -151,11 +133,12 @@ impl Tree {
                 Err(_) => Some(self.sweep()),
             };
         }
-        self.end.map(|end| Finished { end, elapsed: self.started.elapsed(), gone: TreeGone(()) })
+        self.end.map(|end| Finished { end, elapsed: self.started.elapsed() })
     }
 
     /// Does the dead keeper's work. The job counts as killed, whatever its payload made of TERM.
     fn sweep(&mut self) -> End {
+        tracing::warn!("the process that guards a job died: ending the job");
         self.reap_keeper();
         if !self.mark.sweep(&keeper::POLITELY, self.kill_grace) {
             while !self.mark.sweep(&[RawSignal::KILL], keeper::KILL_ROUND) {}

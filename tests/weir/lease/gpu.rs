@@ -2,14 +2,14 @@
 
 use std::process::Command;
 
-use super::client::{Client, HOLD, lease, try_once};
-use crate::sandbox::{Run, Sandbox, isolated};
+use super::client::{Client, HOLD, lease, status, try_once};
+use crate::sandbox::{Run, Sandbox, eventually, isolated};
 
 const CARDS: [(&str, &str, u32); 2] =
     [("0000:0a:00.0", "GPU-aaaa-1", 3), ("0000:c1:00.0", "GPU-bbbb-2", 0)];
 
 /// `inner`, where the driver lists the first `count` of `CARDS`.
-pub fn with_cards(sandbox: &Sandbox, count: usize, inner: &Command) -> Command {
+fn with_cards(sandbox: &Sandbox, count: usize, inner: &Command) -> Command {
     let mut command = sandbox.command("bwrap");
     command.args(["--bind", "/", "/", "--dev", "/dev", "--tmpfs", "/proc/driver"]);
     for (bus, uuid, minor) in &CARDS[..count] {
@@ -62,4 +62,36 @@ fn a_missing_card_is_named() {
         .run()
         .exits(1)
         .says("nvidia-smi");
+}
+
+#[test]
+fn a_configured_slot_waits_for_both_its_name_and_its_card() {
+    isolated(|| {
+        let sandbox = Sandbox::new();
+        sandbox.repo("repo", &[]);
+        sandbox.script(
+            "bin/mine-worker",
+            &format!("echo >{}/holding; sleep 1000", sandbox.root.display()),
+        );
+        sandbox.config("[slots]\nfast = { gpu = 0 }\n[worker.mine]\nslots = { one = 'fast' }");
+        let task = |flags: &[&str]| {
+            let mut task =
+                sandbox.weir(&["task", "run", "--repo=repo", "--worker=mine", "--prompt=x"]);
+            with_cards(&sandbox, 2, task.args(flags))
+        };
+        for other_name in ["--slot fast", "--slot GPU-aaaa-1"] {
+            let holder = Client::holding(&sandbox, other_name);
+            task(&["--wait-timeout=0"]).run().exits(75);
+            holder.finish();
+        }
+
+        let holder = Client::holding(&sandbox, "--slot GPU-aaaa-1");
+        let _task = Client::start(&mut task(&[]));
+        eventually("the task queues", || status(&sandbox)["queue"][0]["slots"][0] == "fast");
+        holder.finish();
+        eventually("the worker runs", || sandbox.root.join("holding").exists());
+        try_once(&sandbox, "--slot fast").exits(75);
+        on_gpu(&sandbox, "0").run().exits(75);
+        on_gpu(&sandbox, "1").run().ok();
+    });
 }
