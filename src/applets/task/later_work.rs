@@ -46,6 +46,7 @@ pub fn find(
     repo: Option<&Repo>,
     record: &Record,
     worktree: &Worktree,
+    is_merged: bool,
 ) -> Result<Vec<LaterWork>> {
     let folder = session.tasks.folder(&record.id).0;
     let name = format!(
@@ -62,8 +63,10 @@ pub fn find(
 
     for tip in repo.map_or(Ok(vec![]), |repo| tips(repo, record, worktree))? {
         let repo = repo.expect("tips come from it");
-        committed_trees.push(repo.base(&tip)?.tree);
-        if !is_on_another_ref(repo, &tip, worktree)? {
+        let tree = repo.base(&tip)?.tree;
+        let is_just_the_merged_patch = is_merged && was_captured(record, &tree);
+        committed_trees.push(tree);
+        if !is_just_the_merged_patch && !is_on_another_ref(repo, &tip, worktree)? {
             let patch = new_patch()?;
             let log = repo.git().args([
                 "format-patch",

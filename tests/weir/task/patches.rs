@@ -65,7 +65,7 @@ fn random_edits_to_random_trees_round_trip() {
                     5 => format!("{parent}; mv '{other}' '{one}'"),
                     6 => format!("{parent}; ln -s 'nowhere/{other}' '{one}'"),
                     7 => format!("chmod +x '{one}'"),
-                    _ => format!("cp -R '{other}' '{one}'"),
+                    _ => format!("cp -R '{other}' copy; mv copy '{one}'"),
                 });
             }
             format!("{{ {}\n}} 2>/dev/null; true", lines.join("\n"))

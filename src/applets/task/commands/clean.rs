@@ -10,8 +10,8 @@ use serde::Serialize;
 use walkdir::WalkDir;
 use walkdir::os::unix::MetadataExt;
 
-use crate::applets::task::site::cache;
 use crate::applets::task::site::worktree::{self, Worktree};
+use crate::applets::task::site::{cache, scratch};
 use crate::applets::task::{Session, later_work, lookup};
 use crate::common::error::{Error, Result};
 use crate::common::exit::Exit;
@@ -86,6 +86,9 @@ pub fn run(args: Args, session: &Session) -> Result<Exit> {
             cleaner.report.skipped.push(Skipped { id, reason: error.with_hints() });
         }
     }
+    if !args.dry_run {
+        scratch::sweep(&session.config)?;
+    }
     if args.spares {
         cleaner.drop_spares()?;
     }
@@ -138,7 +141,7 @@ impl Cleaner<'_> {
         let worktrees: Vec<Worktree> = kept.map(|path| Worktree::at(path, &folder)).collect();
         let mut later = vec![];
         for worktree in &worktrees {
-            later.extend(later_work::find(session, repo, &record, worktree)?);
+            later.extend(later_work::find(session, repo, &record, worktree, args.merged)?);
         }
         if let Some(work) = later.first().filter(|_| !args.force) {
             return Err(Error::runtime(&work.reason)

@@ -2,6 +2,7 @@
 
 pub mod cache;
 mod private_git;
+pub mod scratch;
 pub mod setup;
 pub mod shared;
 mod store;
@@ -9,8 +10,6 @@ pub mod uncommitted;
 pub mod worktree;
 
 use std::fs;
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -20,13 +19,14 @@ use super::plan::Origin;
 use crate::common::config::Config;
 use crate::common::config::task::RepoConfig;
 use crate::common::error::{Context, Result};
+use crate::common::files;
 use crate::common::git::checkout::Checkout;
 use crate::common::git::repo::{Base, Repo};
 use crate::common::git::spares::Pool;
 use crate::common::jail::{self, Spec};
 use crate::common::tasks::record::Record;
 use crate::common::tasks::{Folder, Tasks};
-use crate::common::{files, text};
+pub use private_git::INSIDE as GIT_DIR_INSIDE;
 use shared::Shared;
 use store::Store;
 
@@ -40,6 +40,7 @@ pub struct Site<'a> {
     pub id: String,
     pub folder: Folder,
     pub scratch: PathBuf,
+    _scratch_lock: fs::File,
     scratch_names: AtomicUsize,
     store: OnceLock<Result<Store>>,
 }
@@ -47,13 +48,7 @@ pub struct Site<'a> {
 impl<'a> Site<'a> {
     pub fn open(session: &'a Session, Origin { repo, base }: Origin, id: &str) -> Result<Self> {
         let (config, tasks) = (&session.config, &session.tasks);
-        let scratch = config.paths.scratch.join(format!(
-            "{}{:08x}",
-            scratch_prefix(tasks, id),
-            fastrand::u32(..)
-        ));
-        files::private_dir(&config.paths.scratch)?;
-        fs::DirBuilder::new().mode(0o700).create(&scratch).at(&scratch)?;
+        let (scratch, scratch_lock) = scratch::create(config)?;
         Ok(Self {
             config,
             tasks,
@@ -63,6 +58,7 @@ impl<'a> Site<'a> {
             id: id.into(),
             folder: tasks.folder(id),
             scratch,
+            _scratch_lock: scratch_lock,
             scratch_names: AtomicUsize::new(0),
             store: OnceLock::new(),
         })
@@ -123,24 +119,6 @@ impl Drop for Site<'_> {
     }
 }
 
-pub use private_git::INSIDE as GIT_DIR_INSIDE;
-
-/// Removes the scratch folders of a task whose runner could not.
-pub fn remove_scratch(session: &Session, id: &str) -> Result<()> {
-    let prefix = scratch_prefix(&session.tasks, id);
-    let is_own = |path: &&PathBuf| {
-        path.file_name().is_some_and(|name| name.as_bytes().starts_with(prefix.as_bytes()))
-    };
-    files::entries(&session.config.paths.scratch)
-        .iter()
-        .filter(is_own)
-        .try_for_each(|path| files::remove(path))
-}
-
-fn scratch_prefix(tasks: &Tasks, id: &str) -> String {
-    text::digest([tasks.state_dir.as_os_str().as_bytes(), id.as_bytes()])
-}
-
 /// A rename that also works across file systems.
 pub fn relocate(from: &Path, to: &Path) -> Result<()> {
     match fs::rename(from, to) {
@@ -149,4 +127,8 @@ pub fn relocate(from: &Path, to: &Path) -> Result<()> {
         }
         other => other.context(format_args!("cannot move {}", from.display())),
     }
+}
+
+pub fn remove_scratch(session: &Session, _id: &str) -> Result<()> {
+    scratch::sweep(&session.config)
 }
