@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use serde_json::json;
 
 use super::project::{Project, changed, each, path, read, text};
-use crate::sandbox::Run;
+use crate::sandbox::{Run, WEIR, source};
 
 #[test]
 fn a_codemod_gives_a_patch_and_one_record_with_its_keys_in_order() {
@@ -207,4 +207,12 @@ fn task_shell_opens_the_kept_worktree_in_the_jail() {
         .run()
         .exits(9);
     assert_eq!(ran.stdout, "kept\n?? x\n");
+}
+
+#[test]
+fn the_quickstart_shows_a_summary_and_a_patch_and_leaves_nothing() {
+    let project = Project::new();
+    let mut quickstart = project.command(source("examples/quickstart.sh"));
+    quickstart.env("WEIR", WEIR).run().ok().says("pass  sh test.sh").says("+greet \"$1\"");
+    assert!(!project.home.join(".local").exists());
 }
