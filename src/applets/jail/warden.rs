@@ -69,9 +69,10 @@ pub fn run(spec: &Spec, command: Vec<OsString>, reporter: &Reporter) -> Result<E
     if let Err(error) = layers::tidy(&view) {
         output::note(error);
     }
-    if let Some(limit) = limit_hit {
-        output::note(&limit);
-        reporter.record(&jail::Event::LimitHit(limit));
+    match limit_hit {
+        Some(limit) if reporter.is_heard() => reporter.record(&jail::Event::LimitHit(limit)),
+        Some(limit) => output::note(limit),
+        None => {}
     }
     Ok(exit)
 }

@@ -34,6 +34,7 @@ impl Spec {
 }
 
 impl Prepared {
+    /// Its stdin is null.
     pub fn command(&self, argv: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Command {
         let mut command = process::weir("jail");
         command.arg(&self.workdir).arg("--").args(argv).env(SPEC_VARIABLE, self.spec_file());

@@ -1,7 +1,6 @@
 //! Finding out what a jail can do on this host, by starting one.
 
 use std::fs;
-use std::process::Stdio;
 
 use serde::Serialize;
 
@@ -26,7 +25,7 @@ pub fn probe() -> Result<Capabilities> {
     let (workdir, layer) = (scratch.path().join("workdir"), scratch.path().join("layer"));
     fs::create_dir(&workdir)?;
     let jail = Spec { layer: Some(layer), ..Spec::system_only(workdir) }.prepare(scratch.path())?;
-    let ran = jail.command(["cat", "/proc/mounts"]).stdin(Stdio::null()).output()?;
+    let ran = jail.command(["cat", "/proc/mounts"]).output()?;
     let report = jail.report();
     files::remove(scratch.path())?;
     if !ran.status.success() {

@@ -35,11 +35,15 @@ pub struct Report {
     pub limit_hit: Option<String>,
 }
 
-/// The jail's end. With no file, nobody is listening.
+/// The jail's end, which has a file only if its spec names one.
 #[derive(Clone)]
 pub struct Reporter(pub Option<PathBuf>);
 
 impl Reporter {
+    pub fn is_heard(&self) -> bool {
+        self.0.is_some()
+    }
+
     pub fn record(&self, event: &Event) {
         let (Some(path), Ok(line)) = (&self.0, serde_json::to_string(event)) else { return };
         let file = files::private().append(true).open(path);

@@ -52,11 +52,11 @@ fn every_temporary_folder_is_bounded() {
         for mut jail in Jail::on_both_bubblewraps() {
             jail.follow(json!({"limits": {"processes": 99, "memory": 1 << 30, "temp": 2 << 20}}));
             for folder in ["/tmp", "/dev/shm", "~"] {
-                let ran =
-                    jail.run(&format!("head -c 8M /dev/zero > {folder}/big")).says("max_temp");
+                let ran = jail.run(&format!("head -c 8M /dev/zero > {folder}/big"));
                 assert_ne!(ran.code, 0);
             }
-            assert_eq!(jail.reported("LimitHit").len(), 3);
+            let hits = jail.reported("LimitHit");
+            assert_eq!(hits.iter().filter(|hit| hit.to_string().contains("max_temp")).count(), 3);
         }
     });
 }
