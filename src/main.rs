@@ -22,8 +22,9 @@ const APPLETS: &[Applet] = &[
     applet!(init, "Write a config from what this machine has"),
     applet!(validate, "Check the config, and with --deep the machine"),
     applet!(config, "Show which config file is in use"),
-    applet!(schema, "Print a JSON Schema"),
+    applet!(schema, "Print the JSON Schema of the config or of a record"),
     applet!(links, "Install or remove the weir-APPLET links"),
+    applet!(generate, "Make shell completions, man pages or the reference"),
     applet!(version, "Print the version"),
 ];
 

@@ -2,6 +2,7 @@
 
 pub mod config;
 pub mod find;
+pub mod generate;
 pub mod init;
 pub mod jail;
 pub mod lease;

@@ -46,7 +46,7 @@ impl Globals {
     pub fn start_logging(&self) {
         let logger = tracing_subscriber::fmt()
             .with_max_level(self.log_level)
-            .with_writer(std::io::stderr)
+            .with_writer(|| output::Log)
             .with_target(false);
         match self.log_format {
             LogFormat::Pretty => logger.init(),

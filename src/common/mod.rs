@@ -14,6 +14,7 @@ pub mod gpu;
 pub mod jail;
 pub mod json;
 pub mod lease;
+pub mod live;
 pub mod output;
 pub mod paths;
 pub mod process;
@@ -23,6 +24,7 @@ pub mod schema;
 pub mod snapshot;
 #[allow(unsafe_code)]
 pub mod sys;
+pub mod table;
 pub mod tasks;
 pub mod telemetry;
 pub mod text;

@@ -40,6 +40,16 @@ pub fn printable(text: &str) -> String {
     shown
 }
 
+/// Like `printable`, for a cell or a single line.
+pub fn one_line(text: &str) -> String {
+    printable(text).replace('\n', "\\n").replace('\t', " ")
+}
+
+/// At most `columns` wide, with `…` where it was cut. Styles take no room, and are kept.
+pub fn clip(text: &str, columns: usize) -> String {
+    console::truncate_str(text, columns, "…").into_owned()
+}
+
 /// The longest start of `text` that fits in `bytes` and ends between characters.
 pub fn head(text: &str, bytes: usize) -> &str {
     &text[..text.floor_char_boundary(bytes)]

@@ -85,6 +85,14 @@ pub fn millis(span: Duration) -> u64 {
     u64::try_from(span.as_millis()).unwrap_or(u64::MAX)
 }
 
+/// `0:07`, `15:00` or `1:02:03`: for a time that is watched as it runs.
+pub fn clock(span: Duration) -> String {
+    match span.as_secs() {
+        seconds @ ..3600 => format!("{}:{:02}", seconds / 60, seconds % 60),
+        seconds => format!("{}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60),
+    }
+}
+
 /// `40ms`, `2.5s`, `3m07s`, `2h05m` or `3d04h`.
 pub fn brief(span: Duration) -> String {
     match span.as_secs() {

@@ -1,15 +1,12 @@
 //! Finding tasks, live or ended, and never showing a dead one as running.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::ops::ControlFlow;
-use std::path::PathBuf;
 
 use super::{Session, id, recover};
 use crate::common::error::{Error, Result};
-use crate::common::tasks::Life;
-use crate::common::tasks::record::{Phase, Record};
-use crate::common::tasks::spool::Lane;
-use crate::common::{files, lease};
+use crate::common::tasks::record::Record;
+use crate::common::tasks::{Life, queue};
 
 /// Ledger lines to look through for the task created last: they are in the order that tasks ended.
 const RECENT: usize = 200;
@@ -69,72 +66,44 @@ fn current(session: &Session, id: &str) -> Result<Option<Record>> {
 fn matching(session: &Session, prefix: &str) -> Result<Vec<Record>> {
     let mut left = RECENT;
     gather(session, 0, prefix, |record| {
-        left -= usize::from(record.id.starts_with(prefix));
-        if left == 0 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        left = left.saturating_sub(1);
+        if left == 0 && !record.status.is_live() {
+            return ControlFlow::Break(());
+        }
+        ControlFlow::Continue(Some(record))
     })
 }
 
 /// Every task created at or after `since`, oldest first.
 pub fn all(session: &Session, since: u64) -> Result<Vec<Record>> {
-    gather(session, since, "", |_| ControlFlow::Continue(()))
+    gather(session, since, "", |record| ControlFlow::Continue(Some(record)))
 }
 
-fn gather(
+/// What `keep` makes of each such task, oldest first. A break ends the search through the ledger.
+pub fn gather<T>(
     session: &Session,
     since: u64,
     prefix: &str,
-    mut go_on: impl FnMut(&Record) -> ControlFlow<()>,
-) -> Result<Vec<Record>> {
+    mut keep: impl FnMut(Record) -> ControlFlow<(), Option<T>>,
+) -> Result<Vec<T>> {
     // Live ones first: one that ends meanwhile is then met twice, rather than never.
     let mut live = vec![];
     for id in session.tasks.live_ids().iter().filter(|id| id.starts_with(prefix)) {
         live.extend(current(session, id)?.filter(|record| record.created_at >= since));
     }
-    let (mut records, mut seen) = (vec![], HashSet::new());
-    session.tasks.ledger().each(since, prefix, |record| {
-        go_on(&record)?;
+    queue::place(&session.tasks, &mut live)?;
+
+    let (mut kept, mut seen) = (vec![], HashSet::new());
+    let mut visit = |record: Record| {
         if record.id.starts_with(prefix) && seen.insert(record.id.clone()) {
-            records.push(record);
+            let created = (record.created_at, record.created_at_ms);
+            kept.extend(keep(record)?.map(|made| (created, made)));
         }
         ControlFlow::Continue(())
-    })?;
-    records.reverse();
-    records.extend(live.into_iter().filter(|record| !seen.contains(&record.id)));
-    records.sort_by_key(|record| (record.created_at, record.created_at_ms));
-    Ok(records)
-}
-
-/// Fills in each waiting task's place: those that wait for a slot, then those that wait for a runner.
-pub fn place_in_queue(session: &Session, records: &mut [Record]) -> Result<()> {
-    let mut waiting = records
-        .iter_mut()
-        .filter(|record| matches!(record.phase, Some(Phase::Waiting | Phase::Spooled)))
-        .peekable();
-    if waiting.peek().is_none() {
-        return Ok(());
-    }
-    let for_slots: Vec<_> =
-        lease::status()?.queue.into_iter().map(|waiter| waiter.client.task).collect();
-    let mut spools: HashMap<PathBuf, HashMap<String, usize>> = HashMap::new();
-    for record in waiting {
-        let ahead = match session.tasks.life(&record.id)? {
-            Life::Spooled(ticket) => {
-                let queue = spools
-                    .entry(ticket.with_file_name(""))
-                    .or_insert_with_key(|queue| places(queue));
-                queue.get(&record.id).map(|place| for_slots.len() + place)
-            }
-            _ => for_slots.iter().position(|task| task.as_ref() == Some(&record.id)),
-        };
-        record.queue_position = ahead.map(|ahead| ahead + 1);
-    }
-    Ok(())
-}
-
-fn places(queue: &std::path::Path) -> HashMap<String, usize> {
-    files::entries(queue)
-        .iter()
-        .filter_map(|ticket| Some(Lane::of_ticket(ticket)?.1.to_owned()))
-        .zip(0..)
-        .collect()
+    };
+    session.tasks.ledger().each(since, prefix, &mut visit)?;
+    live.into_iter().rev().for_each(|record| _ = visit(record));
+    kept.reverse();
+    kept.sort_by_key(|(created, _)| *created);
+    Ok(kept.into_iter().map(|(_, made)| made).collect())
 }

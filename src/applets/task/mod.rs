@@ -7,6 +7,7 @@ mod later_work;
 mod lookup;
 mod options;
 mod plan;
+mod progress;
 mod recover;
 mod runner;
 mod scratch_index;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::common::output::{BAD, CAUTION, FAINT, GOOD, STRONG};
 use crate::common::tasks::record::{Attempt, CheckResult, Cleanup, Diff, Record, Status, spelled};
-use crate::common::text::{self, printable};
+use crate::common::text::{self, one_line, printable};
 use crate::common::units;
 use crate::common::worker::Kind;
 
@@ -14,7 +14,7 @@ const TAIL_LINES: usize = 20;
 
 pub struct Summary<'a>(pub &'a Record);
 
-/// One line: for a list or a batch.
+/// One line of a batch.
 pub struct Row<'a> {
     pub record: &'a Record,
     pub id_width: usize,
@@ -63,22 +63,29 @@ impl Display for Summary<'_> {
 
 impl Display for Row<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let (record, style) = (self.record, style(self.record.status));
-        let changes = record
-            .diff
-            .as_ref()
-            .filter(|diff| diff.files > 0)
-            .map(|diff| format!("  +{} -{}", diff.insertions, diff.deletions));
-        let id = printable(&record.id);
-        write!(
-            f,
-            "{id:0$}  {style}{1:12}{style:#}  {2}{3}",
-            self.id_width,
-            spelled(record.status),
-            state(record),
-            changes.unwrap_or_default()
-        )
+        let (record, style, width) = (self.record, style(self.record.status), self.id_width);
+        let (id, status) = (one_line(&record.id), spelled(record.status));
+        write!(f, "{id:width$}  {style}{status:12}{style:#}  {}", state(record))
     }
+}
+
+pub const TITLES: [&str; 5] = ["id", "status", "worker", "time", "patch"];
+
+/// A row under `TITLES`. A live task has no patch yet, and shows where it is instead.
+pub fn cells(record: &Record) -> Vec<String> {
+    let style = style(record.status);
+    let patch = match (record.queue_position, record.phase, &record.diff) {
+        (Some(position), ..) => format!("(#{position})"),
+        (_, Some(phase), _) => format!("({})", spelled(phase)),
+        (.., Some(diff)) if diff.files > 0 => format!("+{} -{}", diff.insertions, diff.deletions),
+        _ => String::new(),
+    };
+    let time = match record.created_at_ms.filter(|_| record.status.is_live()) {
+        Some(created) => units::now_ms().saturating_sub(created),
+        None => record.elapsed_ms,
+    };
+    let status = format!("{style}{}{style:#}", spelled(record.status));
+    vec![one_line(&record.id), status, one_line(&record.worker), brief(time), patch]
 }
 
 fn style(status: Status) -> anstyle::Style {
@@ -226,10 +233,6 @@ fn indented(f: &mut Formatter<'_>, text: &str, most: usize) -> fmt::Result {
         writeln!(f, "    {FAINT}({} before these){FAINT:#}", text::count(skipped, "line"))?;
     }
     lines[skipped..].iter().try_for_each(|line| writeln!(f, "    {line}"))
-}
-
-fn one_line(text: &str) -> String {
-    printable(text).replace('\n', "\\n")
 }
 
 fn brief(millis: u64) -> String {

@@ -120,7 +120,7 @@ impl<'a> Watch<'a> {
                 self.runners.insert(id.into(), runner);
             }
             Life::Spooled(ticket) if ticket.starts_with(&self.spool.0) => {
-                drop(self.spooled.insert(id.into()))
+                self.spooled.insert(id.into());
             }
             // Its own sandbox's supervisor is the only one that may start it.
             Life::Spooled(_) => {}

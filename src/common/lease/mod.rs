@@ -24,7 +24,7 @@ pub use health::refuses_connections;
 pub use holder::Lease;
 pub use rank::PRIORITIES;
 pub use slot::Slot;
-pub use status::{Status, status};
+pub use status::{Status, queue, status};
 
 use super::error::Result;
 use super::paths;

@@ -113,6 +113,24 @@ pub fn status() -> Result<Status> {
     Ok(Status { slots, queue: line::everyone(&dir) })
 }
 
+/// Everyone who waits, in the order of service.
+pub fn queue() -> Result<Vec<Waiting>> {
+    Ok(line::everyone(&super::directory()?))
+}
+
+impl Status {
+    /// Adds those of `slots` that nobody has asked for yet.
+    pub fn with_unused(mut self, slots: &[String]) -> Self {
+        for slot in slots {
+            if !self.slots.iter().any(|seat| seat.slot == *slot) {
+                let slot = slot.clone();
+                self.slots.push(SeatStatus { slot, state: State::Free, record: None, seat: 1 });
+            }
+        }
+        self
+    }
+}
+
 /// A clause that names the slot's first holder, if it has one.
 pub(super) fn holders_of(dir: &Path, slot: &Slot) -> String {
     let mut seats = slot.lock_names().filter_map(|name| Seat::open(dir, name, 1).ok());

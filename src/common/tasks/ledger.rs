@@ -38,6 +38,29 @@ struct Heading<'a> {
     elapsed_ms: u64,
 }
 
+/// Where a search back to some time may stop.
+pub struct Horizon {
+    since: u64,
+    old_lines: usize,
+}
+
+impl Horizon {
+    pub fn at(since: u64) -> Self {
+        Self { since, old_lines: 0 }
+    }
+
+    /// Takes each line's times, the newest line first.
+    pub fn approach(&mut self, created_at: u64, elapsed_ms: u64) -> ControlFlow<()> {
+        let ended_at = created_at.saturating_add(elapsed_ms.div_ceil(1000));
+        self.old_lines = if ended_at < self.since { self.old_lines + 1 } else { 0 };
+        if self.old_lines > OLD_LINES_TO_STOP {
+            ControlFlow::Break(())
+        } else {
+            ControlFlow::Continue(())
+        }
+    }
+}
+
 impl Ledger {
     pub fn append(&self, entry: &impl Serialize) -> Result<File> {
         let mut file = files::lock(&self.0)?;
@@ -66,15 +89,13 @@ impl Ledger {
         mut visit: impl FnMut(Record) -> ControlFlow<()>,
     ) -> Result<()> {
         let mut cleaned = HashSet::new();
-        let mut old_lines = 0;
+        let mut horizon = Horizon::at(since);
         self.lines_backwards(needle, |line| {
             let Ok(heading) = serde_json::from_slice::<Heading>(line) else {
                 return ControlFlow::Continue(());
             };
-            let ended_at = heading.created_at.saturating_add(heading.elapsed_ms.div_ceil(1000));
-            old_lines = if ended_at < since { old_lines + 1 } else { 0 };
+            horizon.approach(heading.created_at, heading.elapsed_ms)?;
             match (heading.schema, heading.event) {
-                _ if old_lines > OLD_LINES_TO_STOP => return ControlFlow::Break(()),
                 (EVENT_SCHEMA, "clean") => drop(cleaned.insert(heading.id)),
                 (record::SCHEMA, _) if heading.created_at >= since => {
                     if let Ok(mut record) = serde_json::from_slice::<Record>(line) {

@@ -4,6 +4,7 @@
 //! with no such FIFO and no ticket in a spool is a task that was lost.
 
 pub mod ledger;
+pub mod queue;
 pub mod record;
 pub mod spool;
 

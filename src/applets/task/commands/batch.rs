@@ -12,7 +12,7 @@ use crate::applets::task::plan::{Origins, Plan};
 use crate::applets::task::site::uncommitted::Lookout;
 use crate::applets::task::summary::Row;
 use crate::applets::task::watch::{News, Watch};
-use crate::applets::task::{Session, submit};
+use crate::applets::task::{Session, progress, submit};
 use crate::common::error::{Context, Error, Result};
 use crate::common::exit::Exit;
 use crate::common::tasks::record::{Record, Status};
@@ -175,6 +175,7 @@ fn one_or_many(value: &Value) -> &[Value] {
 fn follow(session: &Session, ids: &[String], id_width: usize) -> Result<Exit> {
     output::note(format_args!("queued {}", text::count(ids.len(), "task")));
     let mut watch = Watch::new(session, ids)?;
+    let progress = progress::show(&session.tasks, ids);
     let (mut failures, mut was_interrupted) = (HashMap::new(), false);
     while !watch.pending().is_empty() {
         match watch.next(None)? {
@@ -204,6 +205,7 @@ fn follow(session: &Session, ids: &[String], id_width: usize) -> Result<Exit> {
             News::Activity | News::Deadline => {}
         }
     }
+    drop(progress);
     output::note(format_args!("{} of {} ok", ids.len() - failures.len(), ids.len()));
     let first_failure = ids.iter().find_map(|id| failures.get(id));
     Ok(if was_interrupted {

@@ -5,7 +5,7 @@ use crate::applets::task::plan::{Origins, Plan};
 use crate::applets::task::runner::{self, Journal};
 use crate::applets::task::site::uncommitted::Lookout;
 use crate::applets::task::summary::Summary;
-use crate::applets::task::{Session, submit};
+use crate::applets::task::{Session, progress, submit};
 use crate::common::error::{Context, Error, Result};
 use crate::common::exit::Exit;
 use crate::common::tasks::spool::Spool;
@@ -53,6 +53,7 @@ pub fn start(session: &Session, plan: &Plan, detach: bool) -> Result<Exit> {
     } else {
         let (record, _life) = submit::here(session, plan)?;
         output::note(format_args!("task {}", record.id));
+        let _progress = progress::show(&session.tasks, std::slice::from_ref(&record.id));
         let (lookout, journal) = (look_out(), Journal::resume(&session.tasks, record));
         runner::run(session, plan, journal, |record| {
             record.dirty_checkout = lookout.is_some_and(Lookout::finish)

@@ -9,6 +9,7 @@ use crate::applets::task::summary::Summary;
 use crate::applets::task::{Session, lookup};
 use crate::common::error::{Context, Result};
 use crate::common::exit::Exit;
+use crate::common::tasks::queue;
 use crate::common::tasks::record::Record;
 use crate::common::{output, text};
 
@@ -26,7 +27,7 @@ pub fn run(args: Args, session: &Session) -> Result<Exit> {
     if args.patch {
         print_patch(session, &record)?;
     } else {
-        lookup::place_in_queue(session, std::slice::from_mut(&mut record))?;
+        queue::place(&session.tasks, std::slice::from_mut(&mut record))?;
         session.globals.print(&record, Summary(&record))?;
     }
     Ok(Exit::Success)

@@ -4,15 +4,16 @@ use std::time::Instant;
 
 use crate::applets::task::summary::Summary;
 use crate::applets::task::watch::{News, Watch};
-use crate::applets::task::{Session, lookup};
+use crate::applets::task::{Session, lookup, progress};
 use crate::common::error::{Error, Result};
 use crate::common::exit::Exit;
+use crate::common::tasks::queue;
 use crate::common::tasks::record::{Record, Status};
 use crate::common::units::Seconds;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// With more than one, and no --any, the JSON is an array
+    /// Ids, starts of ids, or `last`. With more than one, and no --any, the JSON is an array
     #[arg(required = true, value_name = "ID")]
     ids: Vec<String>,
     /// Return the first that ends
@@ -42,6 +43,7 @@ pub fn until_ended(
     deadline: Option<Instant>,
 ) -> Result<Vec<Record>> {
     let mut watch = Watch::new(session, ids)?;
+    let _progress = progress::show(&session.tasks, ids);
     while !watch.pending().is_empty() {
         match watch.next(deadline)? {
             News::Ended(record) if any => return Ok(vec![*record]),
@@ -56,7 +58,7 @@ pub fn until_ended(
     let wanted = if any { &ids[..1] } else { ids };
     let mut records =
         wanted.iter().map(|id| lookup::find(session, id)).collect::<Result<Vec<_>>>()?;
-    lookup::place_in_queue(session, &mut records)?;
+    queue::place(&session.tasks, &mut records)?;
     Ok(records)
 }
 

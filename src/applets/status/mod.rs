@@ -1,5 +1,7 @@
 //! `weir status`.
 
+mod watch;
+
 use std::fmt::Write;
 
 use indexmap::IndexMap;
@@ -15,10 +17,17 @@ use crate::common::text::printable;
 use crate::common::worker::Worker;
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// Show slots, the queue and running tasks, live until Ctrl-C; once, with no terminal
+    #[arg(long)]
+    watch: bool,
+}
 
-pub fn run(_: Args, globals: &Globals) -> Result<Exit> {
+pub fn run(args: Args, globals: &Globals) -> Result<Exit> {
     let config = globals.load_config()?;
+    if args.watch {
+        return watch::run(&config, globals).map(|()| Exit::Success);
+    }
     let version = env!("CARGO_PKG_VERSION");
     let workers: IndexMap<_, _> = Worker::all(&config)
         .iter()
