@@ -36,7 +36,8 @@ use values::Values;
 macro_rules! presets {
     ($($name:literal),*) => {
         pub const BUILT_IN: &[&str] = &[$($name),*];
-        /// Each one's wrapper, and its definition in the config's own form.
+        /// Each one's wrapper, and its definition in the config's own form. The first paragraph
+        /// holds all that a `Description` needs.
         const PRESETS: &[(&str, &str)] =
             &[$((concat!($name, "-worker"), include_str!(concat!("presets/", $name, ".toml")))),*];
     };
@@ -65,6 +66,14 @@ enum Source {
     Missing(String),
 }
 
+/// What a worker is being looked up for.
+#[derive(Clone, Copy, PartialEq)]
+enum Need {
+    Run,
+    RunBuiltIn,
+    Describe,
+}
+
 #[derive(Serialize)]
 pub struct Description {
     name: String,
@@ -79,7 +88,7 @@ pub struct Description {
 
 impl Worker {
     pub fn resolve(name: &str, config: &Config) -> Result<Self> {
-        let worker = is_name(name).then(|| Self::new(name, config, outside_wrapper));
+        let worker = is_name(name).then(|| Self::new(name, config, Need::Run));
         let is_known = |worker: &Self| {
             config.workers.contains_key(name) || !matches!(worker.source, Source::Missing(_))
         };
@@ -91,7 +100,7 @@ impl Worker {
 
     /// The built-in worker behind `NAME-worker`, whatever else on `PATH` has that name.
     pub fn built_in(name: &str, config: &Config) -> Self {
-        Self::new(name, config, |_| None)
+        Self::new(name, config, Need::RunBuiltIn)
     }
 
     /// The config's own first.
@@ -102,17 +111,25 @@ impl Worker {
 
     pub fn all(config: &Config) -> Vec<Self> {
         let names = Self::names(config).into_iter();
-        names.map(|name| Self::new(name, config, outside_wrapper)).collect()
+        names.map(|name| Self::new(name, config, Need::Run)).collect()
     }
 
-    fn new(name: &str, config: &Config, find_wrapper: fn(&str) -> Option<PathBuf>) -> Self {
+    /// By name. Parsing every preset whole would be most of what `weir status` costs.
+    pub fn descriptions(config: &Config) -> IndexMap<&str, Description> {
+        let describe = |name| (name, Self::new(name, config, Need::Describe).describe());
+        Self::names(config).into_iter().map(describe).collect()
+    }
+
+    fn new(name: &str, config: &Config, need: Need) -> Self {
         let mut entry = config.workers.get(name).cloned().unwrap_or_default();
         let command = entry.command.clone().unwrap_or_else(|| format!("{name}-worker"));
         let preset = PRESETS.iter().find(|(wrapper, _)| *wrapper == command);
         let source = if let Some(cmd) = &mut entry.cmd {
             cmd.extend(entry.replica_args.iter().chain(&entry.model_args).flatten().cloned());
             Source::Cmd
-        } else if let Some(path) = find_wrapper(&command) {
+        } else if need != Need::RunBuiltIn
+            && let Some(path) = outside_wrapper(&command)
+        {
             Source::Outside(path)
         } else if preset.is_some() {
             Source::BuiltIn(command)
@@ -120,7 +137,8 @@ impl Worker {
             Source::Missing(command)
         };
         let mut preset = preset.map_or_else(WorkerConfig::default, |(_, text)| {
-            toml::from_str(text).expect("the tests parse every preset")
+            let start = text.split("\n\n").next().filter(|_| need == Need::Describe);
+            toml::from_str(start.unwrap_or(text)).expect("the tests parse every preset")
         });
         if let Some(slots) = &mut preset.slots
             && slots.values().any(|slot| config.slots.contains_key(slot))
