@@ -31,14 +31,24 @@ pub fn data_dir() -> Result<PathBuf> {
 /// The state directory that no config has a say in. Slots live under it.
 pub fn default_state_dir() -> Result<PathBuf> {
     match from_env("WEIR_STATE_DIR") {
-        Some(dir) => Ok(std::path::absolute(dir)?),
+        Some(dir) => nameable(std::path::absolute(dir)?),
         None => xdg("XDG_STATE_HOME", ".local/state"),
     }
 }
 
 fn xdg(variable: &str, under_home: &str) -> Result<PathBuf> {
     let base = from_env(variable).filter(|base| base.is_absolute());
-    Ok(base.map_or_else(|| home().map(|home| home.join(under_home)), Ok)?.join("weir"))
+    nameable(base.map_or_else(|| home().map(|home| home.join(under_home)), Ok)?.join("weir"))
+}
+
+/// Records and jails' specs are JSON, which has no way to name other paths.
+fn nameable(path: PathBuf) -> Result<PathBuf> {
+    if path.to_str().is_some() {
+        return Ok(path);
+    }
+    let error =
+        Error::runtime(format!("weir's folder {} has a path that is not UTF-8", path.display()));
+    Err(error.hint("choose others with XDG_CONFIG_HOME, XDG_DATA_HOME and XDG_STATE_HOME"))
 }
 
 /// `dir`, or where that is on a network file system, its private stand-in on this host's disk:
@@ -47,15 +57,21 @@ pub fn host_local(dir: &Path) -> Result<PathBuf> {
     if !is_on_network(dir) {
         return Ok(dir.to_owned());
     }
+    Ok(private_root(Path::new("/var/tmp"))?
+        .join(text::digest([dir.as_os_str().as_encoded_bytes()])))
+}
+
+/// The user's own folder in a `parent` that everyone can write to.
+pub fn private_root(parent: &Path) -> Result<PathBuf> {
     let uid = rustix::process::geteuid().as_raw();
-    let root = PathBuf::from(format!("/var/tmp/weir-{uid}"));
+    let root = parent.join(format!("weir-{uid}"));
     files::private_dir(&root)?;
     let metadata = root.symlink_metadata().at(&root)?;
     if !metadata.is_dir() || metadata.uid() != uid || metadata.mode() & 0o077 != 0 {
         return Err(Error::runtime(format!("{} is not a private folder of yours", root.display()))
             .hint("have it removed"));
     }
-    Ok(root.join(text::digest([dir.as_os_str().as_encoded_bytes()])))
+    Ok(root)
 }
 
 pub fn is_on_network(path: &Path) -> bool {

@@ -1,7 +1,9 @@
 //! What happened to a task's work after its capture: more work on top of it, or a merge.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
+
+use tempfile::{NamedTempFile, TempPath};
 
 use super::plan::Origin;
 use super::scratch_index::ScratchIndex;
@@ -9,6 +11,7 @@ use super::site::worktree::Worktree;
 use super::site::{Site, relocate};
 use super::{Session, capture, id};
 use crate::common::error::{Context, Result};
+use crate::common::git::Git;
 use crate::common::git::repo::Repo;
 use crate::common::tasks::record::Record;
 use crate::common::units;
@@ -24,7 +27,7 @@ pub struct LaterWork {
 }
 
 enum Content {
-    Patch(tempfile::TempPath),
+    Patch(TempPath),
     /// What no patch can hold, or what cannot be examined.
     Folder(PathBuf),
 }
@@ -41,86 +44,121 @@ impl LaterWork {
     }
 }
 
-pub fn find(
-    session: &Session,
-    repo: Option<&Repo>,
-    record: &Record,
-    worktree: &Worktree,
-    is_merged: bool,
-) -> Result<Vec<LaterWork>> {
-    let folder = session.tasks.folder(&record.id).0;
-    let name = format!(
-        "saved-{}-{}",
-        worktree.path.file_name().unwrap_or_default().display(),
-        units::now()
-    );
-    let new_patch = || {
-        tempfile::NamedTempFile::new_in(&folder)
-            .map(tempfile::NamedTempFile::into_temp_path)
-            .at(&folder)
-    };
-    let (mut found, mut committed_trees) = (vec![], vec![]);
+/// Looks through one worktree.
+pub struct Search<'a> {
+    pub session: &'a Session<'a>,
+    pub record: &'a Record,
+    pub worktree: &'a Worktree,
+    /// Then a commit of just the patch holds nothing that is not on HEAD.
+    pub is_merged: bool,
+}
 
-    for tip in repo.map_or(Ok(vec![]), |repo| tips(repo, record, worktree))? {
-        let repo = repo.expect("tips come from it");
-        let tree = repo.base(&tip)?.tree;
-        let is_just_the_merged_patch = is_merged && was_captured(record, &tree);
-        committed_trees.push(tree);
-        if !is_just_the_merged_patch && !is_on_another_ref(repo, &tip, worktree)? {
-            let patch = new_patch()?;
-            let log = repo.git().args([
-                "format-patch",
-                "--stdout",
-                "--binary",
-                "--no-ext-diff",
-                &format!("{}..{tip}", record.base_commit),
-            ]);
-            log.expression().stdin_null().stdout_path(&patch).run().context("git format-patch")?;
-            let reason =
-                format!("{} has commits that no other branch has", id::branch_of(&worktree.path));
-            found.push(LaterWork {
-                reason,
-                content: Content::Patch(patch),
-                place: folder.join(format!("{name}-{}.patch", &tip[..8])),
-            });
+impl Search<'_> {
+    /// `repo` is None where it is gone.
+    pub fn run(&self, repo: Option<&Repo>) -> Result<Vec<LaterWork>> {
+        let (mut found, mut committed) = (vec![], vec![]);
+        if let Some(repo) = repo {
+            for tip in tips(repo, self.record, self.worktree)? {
+                let tree = repo.base(&tip)?.tree;
+                if !(self.is_merged && was_captured(self.record, &tree)) {
+                    found.extend(self.in_commits(repo, &tip)?);
+                }
+                committed.push(tree);
+            }
+            found.extend(self.in_index(repo, &committed)?);
         }
+        if self.worktree.path.exists() && !self.worktree.is_as_captured() {
+            found.extend(self.in_files(repo, &committed)?);
+        }
+        Ok(found)
     }
-    if worktree.path.exists() {
-        let patch = new_patch()?;
-        let whole = |reason| LaterWork {
-            reason,
-            content: Content::Folder(worktree.path.clone()),
-            place: folder.join(&name),
+
+    fn in_commits(&self, repo: &Repo, tip: &str) -> Result<Option<LaterWork>> {
+        if is_on_another_ref(repo, tip, self.worktree)? {
+            return Ok(None);
+        }
+        let range = format!("{}..{tip}", self.record.base_commit);
+        let log =
+            repo.git().args(["format-patch", "--stdout", "--binary", "--no-ext-diff", &range]);
+        let reason =
+            format!("{} has commits that no other branch has", id::branch_of(&self.worktree.path));
+        self.printed_by(log, reason, &format!("-{}.patch", &tip[..8]))
+    }
+
+    fn in_index(&self, repo: &Repo, committed: &[String]) -> Result<Option<LaterWork>> {
+        let Some(index) = self.worktree.index(repo).ok().filter(|index| index.exists()) else {
+            return Ok(None);
         };
-        found.extend(match look(session, repo, record, worktree, &patch) {
+        let git = repo.git().env("GIT_INDEX_FILE", index);
+        let base = self.record.base_tree.as_ref().unwrap_or(&self.record.base_commit);
+        let staged = git.clone().args(["diff-index", "--cached", base]);
+        if staged.clone().arg("--quiet").answer()?.is_some()
+            || git.arg("write-tree").text().is_ok_and(|tree| self.is_kept(&tree, committed))
+        {
+            return Ok(None);
+        }
+        self.printed_by(
+            staged.args(["--patch", "--binary"]),
+            "its worktree has staged changes".into(),
+            "-staged.diff",
+        )
+    }
+
+    fn in_files(&self, repo: Option<&Repo>, committed: &[String]) -> Result<Option<LaterWork>> {
+        let patch = self.new_patch()?;
+        let look = || {
+            let repo =
+                repo.map_or_else(|| Repo::open(&self.record.repo), |repo| Ok(repo.clone()))?;
+            let site =
+                Site::open(self.session, Origin::pinned(repo, self.record)?, &self.record.id)?;
+            capture::look(&site, self.worktree, &patch)
+        };
+        let whole = |reason| self.work(reason, Content::Folder(self.worktree.path.clone()), "");
+        Ok(match look() {
             Ok(now) if !now.uncaptured.is_empty() => {
                 Some(whole("it has changes inside a submodule".into()))
             }
-            Ok(now) if committed_trees.contains(&now.tree) || was_captured(record, &now.tree) => {
-                None
-            }
-            Ok(_) => Some(LaterWork {
-                reason: "its worktree has changed since its capture".into(),
-                content: Content::Patch(patch),
-                place: folder.join(format!("{name}.diff")),
-            }),
+            Ok(now) if self.is_kept(&now.tree, committed) => None,
+            Ok(_) => Some(self.work(
+                "its worktree has changed since its capture".into(),
+                Content::Patch(patch),
+                ".diff",
+            )),
             Err(error) => {
                 Some(whole(format!("weir cannot tell whether its worktree has changed: {error}")))
             }
-        });
+        })
     }
-    Ok(found)
-}
 
-fn look(
-    session: &Session,
-    repo: Option<&Repo>,
-    record: &Record,
-    worktree: &Worktree,
-    patch: &Path,
-) -> Result<capture::Captured> {
-    let repo = repo.map_or_else(|| Repo::open(&record.repo), |repo| Ok(repo.clone()))?;
-    capture::look(&Site::open(session, Origin::pinned(repo, record)?, &record.id)?, worktree, patch)
+    fn is_kept(&self, tree: &String, committed: &[String]) -> bool {
+        committed.contains(tree) || was_captured(self.record, tree)
+    }
+
+    fn printed_by(&self, git: Git, reason: String, suffix: &str) -> Result<Option<LaterWork>> {
+        let patch = self.new_patch()?;
+        git.expression()
+            .stdin_null()
+            .stdout_path(&patch)
+            .run()
+            .context("cannot save later work")?;
+        Ok(Some(self.work(reason, Content::Patch(patch), suffix)))
+    }
+
+    fn new_patch(&self) -> Result<TempPath> {
+        let folder = self.session.tasks.folder(&self.record.id).0;
+        NamedTempFile::new_in(&folder).map(NamedTempFile::into_temp_path).at(&folder)
+    }
+
+    fn work(&self, reason: String, content: Content, suffix: &str) -> LaterWork {
+        let name = self.worktree.path.file_name().unwrap_or_default().display();
+        let place = self
+            .session
+            .tasks
+            .folder(&self.record.id)
+            .0
+            .join(format!("saved-{name}-{}{suffix}", units::now()));
+        LaterWork { reason, content, place }
+    }
 }
 
 fn was_captured(record: &Record, tree: &str) -> bool {
@@ -169,12 +207,8 @@ pub fn is_merged(repo: &Repo, record: &Record) -> Result<bool> {
         .text()?
         .lines()
     {
-        let index = ScratchIndex::of(repo, commit)?;
-        let applies = |how| index.apply(&diff.patch, how).run().is_ok();
         // One line of context, as a rebase may have changed the rest.
-        if applies(&["--check", "--reverse", "-C1"])
-            && (applies(&["--check", "--reverse"]) || !applies(&["--check"]))
-        {
+        if ScratchIndex::of(repo, commit)?.has(&diff.patch, &["-C1"]) {
             return Ok(true);
         }
     }

@@ -45,6 +45,12 @@ impl<'a> ScratchIndex<'a> {
         self.git().args(["apply", "--cached", "--whitespace=nowarn"]).args(how).arg(patch)
     }
 
+    /// Whether the patch's changes are there already: it comes off, and does not go on again.
+    pub fn has(&self, patch: &Path, leniency: &[&str]) -> bool {
+        let fits = |how| self.apply(patch, &["--check"]).args(how).run().is_ok();
+        fits([&["--reverse"], leniency].concat()) && !fits(vec![])
+    }
+
     pub fn tree(&self) -> Result<String> {
         self.git().arg("write-tree").text()
     }

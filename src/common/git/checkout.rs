@@ -46,7 +46,14 @@ impl Checkout {
         }
         files::private_dir(&self.0)?;
         write_tree(&repo.git_dir, tree, &self.files(), &self.index())?;
-        write_submodules(&repo.root, tree, &self.files(), &self.0.join("submodule-index"))?;
+        let submodules = submodules(&repo.git(), tree)?;
+        write_submodules(&repo.root, &submodules, &self.files(), &self.0.join("submodule-index"))?;
+        if !submodules.is_empty() {
+            // Else `git status` would run git in whatever repository a worker puts there.
+            let git = detached(&repo.git_dir, &self.files(), &self.index());
+            let mark = git.args(["update-index", "--assume-unchanged", "-z", "--stdin"]);
+            mark.input_paths(submodules.iter().map(|(path, _)| path)).run()?;
+        }
         self.set_tree(tree)?;
         fs::write(self.snapshot(), Snapshot::take(&self.files())?.0).at(self.snapshot())
     }
@@ -108,25 +115,33 @@ fn write_tree(git_dir: &Path, tree: &str, files: &Path, index: &Path) -> Result<
         .context("cannot check out the base")
 }
 
-/// The submodules that the user has checked out become plain files, at the commits that `tree` pins.
-fn write_submodules(users_checkout: &Path, tree: &str, files: &Path, index: &Path) -> Result<()> {
-    if !files.join(".gitmodules").exists() {
-        return Ok(());
-    }
-    let folders = Git::at(users_checkout).args(["ls-tree", "-r", "-d", "-z", tree]).bytes()?;
-    for (commit, path) in items(&folders)
-        .filter_map(|item| item.strip_prefix(b"160000 commit ")?.split_once_str("\t"))
-    {
-        let (commit, path) = (commit.to_str_lossy(), super::path(path));
+/// Each one's path, and the commit that `tree` pins it at.
+fn submodules(git: &Git, tree: &str) -> Result<Vec<(PathBuf, String)>> {
+    let folders = git.clone().args(["ls-tree", "-r", "-d", "-z", tree]).bytes()?;
+    let links = items(&folders)
+        .filter_map(|item| item.strip_prefix(b"160000 commit ")?.split_once_str("\t"));
+    Ok(links
+        .map(|(commit, path)| (super::path(path).into(), commit.to_str_lossy().into()))
+        .collect())
+}
+
+/// Those that the user has checked out become plain files.
+fn write_submodules(
+    users_checkout: &Path,
+    pinned: &[(PathBuf, String)],
+    files: &Path,
+    index: &Path,
+) -> Result<()> {
+    for (path, commit) in pinned {
         let (users, ours) = (users_checkout.join(path), files.join(path));
         if users.join(".git").exists() && ours.exists() {
             files::remove(index)?;
-            write_tree(&users.join(".git"), &commit, &ours, index).map_err(|error| {
+            write_tree(&users.join(".git"), commit, &ours, index).map_err(|error| {
                 error
                     .within(format_args!("submodule {}", path.display()))
                     .hint("fetch it: git submodule update")
             })?;
-            write_submodules(&users, &commit, &ours, index)?;
+            write_submodules(&users, &submodules(&Git::at(&users), commit)?, &ours, index)?;
         }
     }
     Ok(())

@@ -6,12 +6,14 @@ pub mod settings;
 pub mod spares;
 
 use std::ffi::{OsStr, OsString};
+use std::io::ErrorKind;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use bstr::ByteSlice;
 
 use super::error::{Error, Result};
+use super::exit::Exit;
 use super::process;
 
 /// No hook or monitor runs, nothing is left running, and an index is one plain, truthful file.
@@ -114,8 +116,10 @@ impl Git {
             None => self.expression().stdin_null(),
         };
         let output = call.stdout_capture().stderr_capture().unchecked().run();
-        let output = output.map_err(|error| {
-            Error::runtime(format!("cannot run git: {error}")).hint("install git 2.36 or later")
+        let output = output.map_err(|error| match error.kind() {
+            ErrorKind::NotFound => Error::new(Exit::CannotStart, "git is not on PATH")
+                .hint("install git 2.36 or later"),
+            _ => Error::new(Exit::CannotStart, format!("cannot run git: {error}")),
         })?;
         match output.status.code() {
             Some(code) if expected.contains(&code) => Ok((code, output.stdout)),

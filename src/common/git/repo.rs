@@ -9,6 +9,7 @@ use bstr::ByteSlice;
 use super::Git;
 use super::settings::Settings;
 use crate::common::error::{Error, Result};
+use crate::common::exit::Exit;
 use crate::common::{files, text};
 
 #[derive(Clone)]
@@ -49,8 +50,11 @@ impl Repo {
             let settings = scope.spawn(|| Settings::read(dir));
             (locate.bytes(), settings.join().expect("reading settings does not panic"))
         });
-        let located = located.map_err(|error| {
-            error.within(format_args!("{} is not in a git checkout", dir.display()))
+        let located = located.map_err(|error| match error.exit {
+            Exit::CannotStart => error.into_runtime(),
+            _ => error
+                .within(format_args!("{} is not in a git checkout", dir.display()))
+                .into_usage(),
         })?;
         let lines: Vec<&str> = located.to_str().unwrap_or_default().lines().collect();
         let [root, git_dir, common_dir] = lines[..] else {
@@ -69,7 +73,7 @@ impl Repo {
     }
 
     pub fn git(&self) -> Git {
-        Git::at(&self.root)
+        Git::at(&self.root).env("GIT_DIR", &self.git_dir)
     }
 
     pub fn base(&self, revision: &str) -> Result<Base> {

@@ -88,17 +88,28 @@ impl Settings {
     /// files. Any command may: `make`, `npx` and `python -m` all look in the current folder.
     pub fn disarmed(&self) -> Vec<(&str, &str)> {
         let safe_values = self.0.iter().filter_map(|(key, value)| {
-            let is_lfs = value.starts_with("git-lfs ");
             let safe = match (key.split('.').next()?, key.rsplit('.').next()?) {
-                _ if value.is_empty() || is_lfs => return None,
+                _ if value.is_empty() || runs_no_local_file(value) => return None,
                 ("core", "hookspath") if !value.starts_with(['/', '~']) => "/dev/null",
                 ("core", "fsmonitor") if !matches!(value.as_str(), "true" | "false") => "false",
                 ("filter", "clean" | "smudge" | "process") => "",
                 ("diff", "textconv") => "cat",
+                ("diff", "external" | "command") => r#"sh -c 'diff -u "$2" "$5"; true' sh"#,
                 _ => return None,
             };
             Some((key.as_str(), safe))
         });
         safe_values.collect()
     }
+}
+
+/// Whether a command's program is one of a few that are known only to convert or compare.
+fn runs_no_local_file(command: &str) -> bool {
+    const KNOWN: [&str; 6] = ["git-lfs", "git-crypt", "git-annex", "nbstripout", "difft", "cat"];
+    let words =
+        shlex::split(command).filter(|_| !command.contains([';', '|', '&', '$', '`', '\n']));
+    let program = words.and_then(|words| words.into_iter().next()).unwrap_or_default();
+    let name =
+        if program.starts_with('/') { program.rsplit('/').next() } else { Some(program.as_str()) };
+    name.is_some_and(|name| KNOWN.contains(&name))
 }

@@ -10,12 +10,14 @@ pub mod spool;
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
+use fs2::FileExt;
 use serde::{Deserialize, Serialize};
 
 use super::error::{Context, Result};
 use super::fifo::{Fifo, Peer};
-use super::{files, paths};
+use super::{files, paths, process};
 use ledger::Ledger;
 use record::Record;
 
@@ -90,6 +92,8 @@ impl Tasks {
 
     /// Makes this process the task's runner. A ring of the FIFO cancels it.
     pub fn announce_runner(&self, id: &str) -> Result<Fifo> {
+        // Held until this process ends. Its keepers share the FIFO, but not this.
+        std::mem::forget(files::lock(&self.folder(id).runner_lock())?);
         let fifo = Fifo::create(&self.runners_dir().join(id))?;
         fifo.terminate_on_ring()?;
         Ok(fifo)
@@ -103,7 +107,7 @@ impl Tasks {
         };
         // The ticket first: a runner removes it only after it has announced itself.
         let ticket = marker.ticket.filter(|ticket| ticket.exists());
-        Ok(match (marker.host, Peer::open(&self.runners_dir().join(id))?, ticket) {
+        Ok(match (marker.host, self.runner(id)?, ticket) {
             (Some(host), ..) if self.host().is_some_and(|ours| ours != host) => {
                 Life::Elsewhere(host)
             }
@@ -111,6 +115,18 @@ impl Tasks {
             (_, _, Some(ticket)) => Life::Spooled(ticket),
             _ => Life::Abandoned,
         })
+    }
+
+    /// A killed runner's FIFO stays open while its worker is being stopped, which this waits out.
+    fn runner(&self, id: &str) -> Result<Option<Peer>> {
+        let was_killed = || {
+            File::open(self.folder(id).runner_lock())
+                .is_ok_and(|lock| FileExt::try_lock_shared(&lock).is_ok())
+        };
+        let runner = Peer::open(&self.runners_dir().join(id))?;
+        Ok(runner.filter(|runner| {
+            !(was_killed() && runner.dies_within(process::kill_grace(10) + Duration::from_secs(5)))
+        }))
     }
 
     /// The synced record is the commit point. Should the rest not happen, the marker says so.
@@ -148,6 +164,10 @@ impl Folder {
     /// What was asked for, so that it can be started later or again.
     pub fn options(&self) -> PathBuf {
         self.0.join("options.json")
+    }
+
+    fn runner_lock(&self) -> PathBuf {
+        self.0.join("runner.lock")
     }
 
     pub fn leftovers(&self) -> PathBuf {

@@ -99,9 +99,11 @@ fn a_deleted_worktree_or_repository_is_no_obstacle() {
     project.assert_nothing_is_left();
 
     let other = project.repo("other", &[("f", "")]);
-    project.edit("echo > x", &["--id", "u", "--repo", other.to_str().unwrap()], 0);
+    project.edit("echo > x", &["--id", "as-captured", "--repo", other.to_str().unwrap()], 0);
+    let edited = project.edit("echo > x", &["--id", "u", "--repo", other.to_str().unwrap()], 0);
+    project.write(path(&edited["worktree"]).join("x"), "later");
     std::fs::remove_dir_all(other).unwrap();
-    assert_eq!(each(&clean(&project, &["u"])["skipped"], "id"), ["u"]);
+    assert_eq!(each(&clean(&project, &["as-captured", "u"])["skipped"], "id"), ["u"]);
     assert_eq!(clean(&project, &["u", "--force"])["removed"], json!(["u"]));
     project.assert_nothing_is_left();
 }

@@ -16,7 +16,7 @@ use super::tree::{Entry, TreeEditor};
 use crate::common::error::{Error, Result};
 use crate::common::exit::Exit;
 use crate::common::git::{self, Git};
-use crate::common::snapshot::Snapshot;
+use crate::common::snapshot::{self, Snapshot};
 use crate::common::tasks::record::FileChange;
 
 #[derive(clap::Args)]
@@ -41,6 +41,7 @@ pub fn run(args: Args) -> Result<Exit> {
     let aside = args.aside.map(Aside::new).transpose()?;
     aside.iter().try_for_each(|aside| aside.take(&sorted.leftovers))?;
 
+    sorted.make_readable()?;
     let entries = hash(&git, &sorted)?;
     let refused: Vec<&Path> =
         sorted.written.keys().copied().filter(|path| !entries.contains_key(*path)).collect();
@@ -74,6 +75,10 @@ pub fn run(args: Args) -> Result<Exit> {
         changes: read_numstat(&mut diff)?,
         leftovers: [names(&sorted.leftovers), names(&refused)].concat(),
         uncaptured: names(&sorted.uncaptured),
+        seal: snapshot::seal(
+            Path::new("."),
+            entries.keys().map(PathBuf::as_path).chain(sorted.removed.iter().copied()),
+        ),
         interrupted: false,
     };
     let mut stdout = io::stdout().lock();

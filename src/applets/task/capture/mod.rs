@@ -1,12 +1,12 @@
 //! From a worktree to a patch. git reads the worker's files only in a jail, with weir's own index.
 
 pub mod inside;
-mod lfs;
+pub mod lfs;
 mod sort;
 mod tidy;
 mod tree;
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::Write;
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
@@ -15,6 +15,7 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use serde::{Deserialize, Serialize};
 
+use super::Session;
 use super::site::worktree::Worktree;
 use super::site::{GIT_DIR_INSIDE, Site, relocate};
 use crate::common::error::{Context, Error, Result};
@@ -37,6 +38,8 @@ pub struct Captured {
     pub leftovers: Vec<String>,
     /// Changes that no patch can carry: those inside a submodule.
     pub uncaptured: Vec<String>,
+    /// By which to tell, without git, that the worktree has not changed since.
+    pub seal: String,
     /// weir was asked to stop meanwhile.
     #[serde(skip)]
     pub interrupted: bool,
@@ -46,8 +49,11 @@ pub struct Captured {
 pub fn attempt(site: &Site, worktree: &Worktree, record: &mut Record) -> Result<Captured> {
     let number = record.attempts.len();
     let patch = site.folder.0.join(format!("attempt-{number}.diff"));
-    // Named for the task, so that no repository has it.
-    let aside = format!(".weir-{}", site.id);
+    // Chosen now that the worker is gone, and noted so that a capture which is cut short can be repeated.
+    let note = site.folder.0.join("aside");
+    let aside =
+        fs::read_to_string(&note).unwrap_or_else(|_| format!(".weir-{:016x}", fastrand::u64(..)));
+    files::replace(&note, aside.as_bytes())?;
     let captured = run(site, worktree, &patch, Some(&aside))?;
 
     let mut leftovers = None;
@@ -59,9 +65,11 @@ pub fn attempt(site: &Site, worktree: &Worktree, record: &mut Record) -> Result<
         let paths = captured.leftovers.iter().take(LISTED).cloned().collect();
         leftovers = Some(Leftovers { folder, count: captured.leftovers.len(), paths });
     }
+    files::remove(&note)?;
     worktree.restore_pointer(&site.repo)?;
+    fs::write(worktree.seal_file(), &captured.seal).at(worktree.seal_file())?;
     files::remove(&site.folder.patch())?;
-    std::fs::hard_link(&patch, site.folder.patch()).at(&patch)?;
+    fs::hard_link(&patch, site.folder.patch()).at(&patch)?;
 
     record.tree = Some(captured.tree.clone());
     record.diff = Some(captured.diff(site.folder.patch()));
@@ -71,6 +79,24 @@ pub fn attempt(site: &Site, worktree: &Worktree, record: &mut Record) -> Result<
         attempt.leftovers = leftovers.or(attempt.leftovers.take());
     }
     Ok(captured)
+}
+
+/// Makes up for a capture that failed at the time, as on a full disk. The task's status stays.
+pub fn catch_up(session: &Session, record: &mut Record) -> Result<()> {
+    let folder = session.tasks.folder(&record.id);
+    let worktree = Worktree::at(&record.worktree, &folder);
+    let is_missing =
+        record.attempts.last().is_some_and(|last| last.log.is_some() && last.tree.is_none());
+    if is_missing
+        && !record.status.is_live()
+        && worktree.snapshot_file.exists()
+        && worktree.path.exists()
+    {
+        let _lock = folder.lock()?;
+        attempt(&Site::reopen(session, record)?, &worktree, record)?;
+        folder.save_record(record)?;
+    }
+    Ok(())
 }
 
 /// Writes the patch of what is in the worktree now, and changes nothing there.
@@ -95,6 +121,12 @@ fn run_once(
     patch: &Path,
     aside: Option<&str>,
 ) -> Result<Option<Captured>> {
+    if !worktree.path.exists() {
+        return Err(Error::runtime(format!(
+            "the worktree {} was deleted",
+            worktree.path.display()
+        )));
+    }
     let (spec, git_dir) = site.bare_view(&worktree.path)?;
     let jail = spec.prepare(&site.scratch)?;
     let argv = [jail::WEIR_INSIDE, "task", "capture", GIT_DIR_INSIDE, &site.base.tree]
@@ -155,7 +187,7 @@ impl Received {
 }
 
 impl Captured {
-    fn diff(&self, patch: PathBuf) -> Diff {
+    pub fn diff(&self, patch: PathBuf) -> Diff {
         Diff {
             files: self.changes.len(),
             insertions: self.changes.iter().filter_map(|change| change.insertions).sum(),

@@ -51,12 +51,29 @@ impl<'a> Sorted<'a> {
             }
         }
         sorted.leftovers.dedup();
-        make_readable(sorted.written.keys().copied())?;
         Ok(sorted)
+    }
+
+    pub fn make_readable(&self) -> Result<()> {
+        let mut total = 0;
+        for path in self.written.keys() {
+            let metadata = path.symlink_metadata().at(path)?;
+            let mode = metadata.permissions().mode();
+            if mode & 0o400 == 0 {
+                fs::set_permissions(path, fs::Permissions::from_mode(mode | 0o400)).at(path)?;
+            }
+            total += metadata.len();
+        }
+        if total > WRITTEN_LIMIT.as_u64() {
+            return Err(Error::runtime(format!(
+                "the changed files are larger than the limit of {WRITTEN_LIMIT}"
+            )));
+        }
+        Ok(())
     }
 }
 
-/// The new files and folders that are ignored, or are a repository.
+/// The new files and folders that are ignored, or make a repository.
 fn unwanted(changes: &[Change], base: &mut TreeEditor, git: &Git) -> Result<HashSet<PathBuf>> {
     let mut new = vec![];
     for change in changes.iter().filter(|change| change.kind == ChangeKind::Added) {
@@ -74,23 +91,12 @@ fn unwanted(changes: &[Change], base: &mut TreeEditor, git: &Git) -> Result<Hash
         .input_paths(new.iter().map(|path| Path::new(".").join(path)));
     let ignored = ask.answer()?.unwrap_or_default();
     let ignored = git::items(&ignored).map(|item| git::path(&item["./".len()..]).to_owned());
-    Ok(ignored.chain(new.into_iter().filter(|path| path.ends_with(".git")).cloned()).collect())
+    Ok(ignored.chain(new.into_iter().filter(|path| makes_a_repository(path)).cloned()).collect())
 }
 
-fn make_readable<'a>(paths: impl Iterator<Item = &'a Path>) -> Result<()> {
-    let mut total = 0;
-    for path in paths {
-        let metadata = path.symlink_metadata().at(path)?;
-        let mode = metadata.permissions().mode();
-        if mode & 0o400 == 0 {
-            fs::set_permissions(path, fs::Permissions::from_mode(mode | 0o400)).at(path)?;
-        }
-        total += metadata.len();
-        if total > WRITTEN_LIMIT.as_u64() {
-            return Err(Error::runtime(format!(
-                "the changed files are larger than the limit of {WRITTEN_LIMIT}"
-            )));
-        }
-    }
-    Ok(())
+/// git run in such a folder would obey the worker's config. A bare repository needs no `.git`.
+fn makes_a_repository(path: &Path) -> bool {
+    let has = |name| path.with_file_name(name).exists();
+    let is_bare = || has("commondir") || (has("objects") && has("refs"));
+    path.ends_with(".git") || (path.ends_with("HEAD") && path != Path::new("HEAD") && is_bare())
 }

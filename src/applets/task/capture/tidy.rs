@@ -20,9 +20,6 @@ pub struct Aside {
 
 impl Aside {
     pub fn new(dir: PathBuf) -> Result<Self> {
-        if !dir.symlink_metadata().is_ok_and(|found| found.is_dir()) {
-            files::remove(&dir)?;
-        }
         // A leftover is never at this path, so it is free for fresh files.
         let fresh = dir.join(&dir);
         files::remove(&fresh)?;

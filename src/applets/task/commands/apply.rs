@@ -1,12 +1,14 @@
 //! `weir task apply`. The merge happens in an index of weir's own, and only its result touches files.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
+use bstr::ByteSlice;
 use serde_json::json;
 
 use crate::applets::task::scratch_index::ScratchIndex;
-use crate::applets::task::{Session, lookup};
+use crate::applets::task::{Session, capture, lookup};
 use crate::common::error::{Context, Error, Result};
 use crate::common::exit::Exit;
 use crate::common::git::repo::Repo;
@@ -23,7 +25,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args, session: &Session) -> Result<Exit> {
-    let record = lookup::ended(session, &args.id)?;
+    let mut record = lookup::ended(session, &args.id)?;
     if record.status != Status::Ok && !args.force {
         let error = Error::runtime(format!(
             "task {} did not pass: it is {}",
@@ -32,7 +34,10 @@ pub fn run(args: Args, session: &Session) -> Result<Exit> {
         ));
         return Err(error.hint("--force applies its patch anyway"));
     }
-    let repo = Repo::open(&record.repo)?;
+    capture::catch_up(session, &mut record)?;
+    let elsewhere =
+        format!("to apply it elsewhere: weir task show {} --patch | git apply", record.id);
+    let repo = Repo::open(&record.repo).map_err(|error| error.into_runtime().hint(elsewhere))?;
     let _alone = repo.lock_administration()?;
     let changed = apply(&repo, &record).map_err(|error| error.within("nothing was applied"))?;
     let summary = match changed.len() {
@@ -54,16 +59,21 @@ pub fn run(args: Args, session: &Session) -> Result<Exit> {
 
 /// Returns the paths that changed.
 fn apply(repo: &Repo, record: &Record) -> Result<Vec<PathBuf>> {
-    let (base, patch) = (record.base_tree.as_ref().unwrap_or(&record.base_commit), record.patch()?);
-    let index = ScratchIndex::of(repo, base)?;
-    index.apply(patch, &["--allow-empty"]).run()?;
-    let patched = index.tree()?;
-    let touched = differing(repo, base, &patched)?;
+    let patch = record.patch()?;
+    let index = ScratchIndex::of(repo, "HEAD")?;
+    // A rename is listed by its new name, so the reverse gives the old one.
+    let list = |direction: &[&str]| {
+        index.apply(patch, &["--numstat", "-z", "--allow-empty"]).args(direction).bytes()
+    };
+    let listed = [list(&[])?, list(&["--reverse"])?].concat();
+    let touched: BTreeSet<&Path> = git::items(&listed)
+        .filter_map(|item| item.splitn_str(3, "\t").nth(2))
+        .map(git::path)
+        .collect();
 
-    // The base, but with the user's present version of each path that the patch touches.
-    let index = ScratchIndex::of(repo, base)?;
+    // HEAD, but with the user's present version of each path that the patch touches.
     let (present, absent): (Vec<_>, Vec<_>) =
-        touched.iter().partition(|path| is_file(&repo.root, path));
+        touched.iter().copied().partition(|path| is_file(&repo.root, path));
     index
         .git()
         .args(["update-index", "--force-remove", "-z", "--stdin"])
@@ -75,7 +85,7 @@ fn apply(repo: &Repo, record: &Record) -> Result<Vec<PathBuf>> {
         .input_paths(&present)
         .run()?;
     let users = index.tree()?;
-    if users == patched {
+    if touched.is_empty() || index.has(patch, &[]) {
         return Ok(vec![]);
     }
     let merged = index.apply(patch, &["--3way"]).run().and_then(|()| index.tree());

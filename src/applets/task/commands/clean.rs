@@ -10,6 +10,7 @@ use serde::Serialize;
 use walkdir::WalkDir;
 use walkdir::os::unix::MetadataExt;
 
+use crate::applets::task::later_work::{LaterWork, Search};
 use crate::applets::task::site::worktree::{self, Worktree};
 use crate::applets::task::site::{cache, scratch};
 use crate::applets::task::{Session, later_work, lookup};
@@ -141,13 +142,17 @@ impl Cleaner<'_> {
         let worktrees: Vec<Worktree> = kept.map(|path| Worktree::at(path, &folder)).collect();
         let mut later = vec![];
         for worktree in &worktrees {
-            later.extend(later_work::find(session, repo, &record, worktree, args.merged)?);
+            later.extend(
+                Search { session, record: &record, worktree, is_merged: args.merged }.run(repo)?,
+            );
         }
         if let Some(work) = later.first().filter(|_| !args.force) {
             return Err(Error::runtime(&work.reason)
                 .hint("--force saves that in the task's folder, then removes it"));
         }
 
+        let saved = later.into_iter().filter(|_| !args.dry_run).map(LaterWork::save);
+        self.report.saved.extend(saved.collect::<Result<Vec<_>>>()?);
         let size = worktrees
             .iter()
             .map(|worktree| worktree.path.clone())
@@ -155,9 +160,6 @@ impl Cleaner<'_> {
             .map(|path| disk_use(&path))
             .sum();
         if !args.dry_run {
-            for work in later {
-                self.report.saved.push(work.save()?);
-            }
             for worktree in &worktrees {
                 self.roots_with_trash
                     .extend(worktree.is_large().then(|| worktree.root().to_owned()));

@@ -1,6 +1,7 @@
 //! `weir task shell`.
 
 use std::os::unix::process::ExitStatusExt;
+use std::process::Stdio;
 
 use crate::applets::task::site::Site;
 use crate::applets::task::site::shared::Shared;
@@ -8,7 +9,7 @@ use crate::applets::task::site::worktree::Worktree;
 use crate::applets::task::{Session, lookup};
 use crate::common::error::{Context, Error, Result};
 use crate::common::exit::Exit;
-use crate::common::reactor;
+use crate::common::{output, reactor};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -34,8 +35,11 @@ pub fn run(args: Args, session: &Session) -> Result<Exit> {
     reactor::hold_cancel_signals()?;
     let status = jail
         .command(if args.command.is_empty() { &shell[..] } else { &args.command })
+        .stdin(Stdio::inherit())
         .status()
         .context("cannot start the jail")?;
-    jail.report().refusal.map_or(Ok(()), Err)?;
+    let report = jail.report();
+    report.limit_hit.iter().for_each(output::note);
+    report.refusal.map_or(Ok(()), Err)?;
     Ok(Exit::Code(status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or_default())))
 }

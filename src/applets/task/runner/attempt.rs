@@ -73,7 +73,8 @@ impl Runner<'_> {
             return Ok(outcome.kind);
         }
         self.refuse_protected(&captured)?;
-        if is_unchanged && !self.plan.options.allow_empty && !step.worker.is_outside_wrapper() {
+        let is_empty = is_unchanged || captured.tree == self.site.base.tree;
+        if is_empty && !self.plan.options.allow_empty && !step.worker.is_outside_wrapper() {
             self.reclassify(Kind::Empty, Exit::Empty, "no_change");
             return Ok(Kind::Empty);
         }

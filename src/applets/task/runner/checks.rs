@@ -1,14 +1,13 @@
 //! Running the checks on a captured tree, and on the bare base.
 
 use std::ops::ControlFlow;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use super::{Bench, Runner};
 use crate::common::config::task::Check;
 use crate::common::error::{Error, Result};
 use crate::common::exit::Exit;
-use crate::common::files;
 use crate::common::jail::{Prepared, Spec};
 use crate::common::lease::Lease;
 use crate::common::process::{self, End, Job, Stream, Tail};
@@ -17,19 +16,39 @@ use crate::common::units;
 use crate::common::worker::{self, Log};
 
 const KILL_GRACE_SECS: u64 = 2;
+const TRIES_BESIDE_A_BUILD: usize = 3;
 
 impl Runner<'_> {
-    /// Runs every check, and says whether all passed. They share one throwaway layer, so a build feeds a test.
-    pub(super) fn check(&mut self, Bench { worktree, shared }: &Bench) -> Result<bool> {
+    /// Runs every check, and says whether all passed.
+    pub(super) fn check(&mut self, bench: &Bench) -> Result<bool> {
         if self.plan.checks.is_empty() {
             return Ok(true);
         }
-        if shared.may_hold_a_build() {
-            files::replace(
-                &worktree.snapshot_file,
-                &worktree.snapshot()?.freshen(&worktree.path)?.0,
-            )?;
+        if !bench.shared.may_hold_a_build() {
+            return self.check_once(bench);
         }
+        // Build tools trust mtimes, so a pass counts only if every shared build was older than the files.
+        let mut newer = PathBuf::new();
+        for _ in 0..TRIES_BESIDE_A_BUILD {
+            let freshened = bench.worktree.freshen()?;
+            if !self.check_once(bench)? {
+                return Ok(false);
+            }
+            match bench.shared.built_since(&self.site.repo.root, freshened) {
+                Some(file) => newer = file,
+                None => return Ok(true),
+            }
+        }
+        let cause = format!(
+            "the checks' pass cannot be trusted: the shared {} is newer than the files that they saw",
+            newer.display()
+        );
+        Err(Error::runtime(cause)
+            .hint("let your own build end, or mend that file's date, then: weir task retry"))
+    }
+
+    /// The checks share one throwaway layer, so a build feeds a test.
+    fn check_once(&mut self, Bench { worktree, shared }: &Bench) -> Result<bool> {
         let mut view = self.site.view(&worktree.path, &worktree.index(&self.site.repo)?, shared)?;
         view.layer = Some(self.site.new_scratch("layer"));
         // The user's own jail has no layer.

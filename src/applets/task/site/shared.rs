@@ -3,7 +3,10 @@
 use std::collections::{BTreeMap, HashSet};
 use std::ffi::OsStr;
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
+use std::time::SystemTime;
+
+use walkdir::{DirEntry, WalkDir};
 
 use super::Site;
 use super::setup::Setup;
@@ -26,7 +29,12 @@ impl Shared {
     /// The user's `node_modules` and virtualenvs that `tracked` lacks, the config's `share`, and what `setup` made.
     pub fn discover(site: &Site, files: &Path, tracked: &Snapshot) -> Result<Self> {
         let root = &site.repo.root;
-        let mut found = site.settings.share.clone();
+        let mut found: Vec<PathBuf> = site
+            .settings
+            .share
+            .iter()
+            .flat_map(|path| untracked_parts(root, path, tracked))
+            .collect();
         for (folder, names) in tracked.listings() {
             let is_shallow = folder.components().nth(1).is_none();
             if is_shallow
@@ -64,6 +72,34 @@ impl Shared {
         !self.paths.values().all(|content| is_virtualenv(content))
     }
 
+    /// A file of the user's own builds that is not older than `moment`, and so could pass for up to date.
+    pub fn built_since(&self, root: &Path, moment: SystemTime) -> Option<PathBuf> {
+        let users = self.paths.iter().filter(|(path, content)| {
+            root.join(path).canonicalize().is_ok_and(|real| real == **content)
+        });
+        let mut files =
+            users.filter(|(_, content)| !is_virtualenv(content)).flat_map(|(path, content)| {
+                // Tools keep their caches beside the packages, in hidden folders.
+                let is_package = |entry: &DirEntry| {
+                    path.ends_with("node_modules")
+                        && entry.depth() == 1
+                        && entry.file_type().is_dir()
+                        && (entry.file_name() == ".pnpm"
+                            || !entry.file_name().as_encoded_bytes().starts_with(b"."))
+                };
+                WalkDir::new(content)
+                    .into_iter()
+                    .filter_entry(move |entry| !is_package(entry))
+                    .flatten()
+            });
+        let is_new = |file: &DirEntry| {
+            fs::symlink_metadata(file.path()).is_ok_and(|found| {
+                found.is_file() && found.modified().is_ok_and(|modified| modified >= moment)
+            })
+        };
+        files.find(is_new).map(DirEntry::into_path)
+    }
+
     /// Each call has layers of its own, so what one jail wrote is gone in the next.
     pub fn mounts(&self, site: &Site, files: &Path) -> Vec<Mount> {
         let places = self.paths.iter().filter_map(|(path, content)| match path {
@@ -78,6 +114,26 @@ impl Shared {
             })
             .collect()
     }
+}
+
+/// `path`, or where the base has a folder there, the untracked things in it. Never a tracked file:
+/// the user's copy would stand in for one that the patch deletes.
+fn untracked_parts(root: &Path, path: &Path, tracked: &Snapshot) -> Vec<PathBuf> {
+    let path: PathBuf = path.components().filter(|part| *part != Component::CurDir).collect();
+    if tracked.listings().any(|(folder, _)| folder == path) {
+        let inside = fs::read_dir(root.join(&path))
+            .into_iter()
+            .flatten()
+            .flatten()
+            .filter(|entry| entry.file_name() != ".git");
+        return inside
+            .flat_map(|entry| untracked_parts(root, &path.join(entry.file_name()), tracked))
+            .collect();
+    }
+    let is_tracked = tracked.listings().any(|(folder, mut names)| {
+        Some(folder) == path.parent() && names.any(|name| path.ends_with(name))
+    });
+    if is_tracked { vec![] } else { vec![path] }
 }
 
 fn is_virtualenv(path: &Path) -> bool {

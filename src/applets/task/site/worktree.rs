@@ -4,6 +4,7 @@ use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::thread;
+use std::time::SystemTime;
 
 use bstr::ByteSlice;
 
@@ -88,6 +89,25 @@ impl Worktree {
 
     pub fn snapshot(&self) -> Result<Snapshot> {
         fs::read(&self.snapshot_file).map(Snapshot).at(&self.snapshot_file)
+    }
+
+    /// Gives every file a new mtime, and returns a time that none is older than.
+    pub fn freshen(&self) -> Result<SystemTime> {
+        let mut snapshot = self.snapshot()?;
+        let moment = snapshot.freshen(&self.path)?;
+        files::replace(&self.snapshot_file, &snapshot.0)?;
+        fs::write(self.seal_file(), snapshot.seal(&self.path)?).at(self.seal_file())?;
+        Ok(moment)
+    }
+
+    pub fn seal_file(&self) -> PathBuf {
+        self.snapshot_file.with_extension("seal")
+    }
+
+    /// Whether no file has been touched since the last capture.
+    pub fn is_as_captured(&self) -> bool {
+        let now = || self.snapshot()?.seal(&self.path);
+        fs::read_to_string(self.seal_file()).is_ok_and(|then| now().is_ok_and(|now| now == then))
     }
 
     pub fn is_large(&self) -> bool {
@@ -178,6 +198,7 @@ impl Worktree {
         }
         files::remove(&self.path)?;
         files::remove(&self.snapshot_file)?;
+        files::remove(&self.seal_file())?;
         let Some(repo) = repo else { return Ok(()) };
         let _lock = repo.lock_administration()?;
         administration.iter().try_for_each(|dir| files::remove(dir))?;
