@@ -1,15 +1,21 @@
 //! Copy-on-write: an overlay where there can be one, else a copy.
 
 use std::fs;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
+use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 
 use rustix::process::{getegid, geteuid};
 
+use super::channel;
 use super::view::{Entry, View};
 use crate::common::error::{Context, Result};
 use crate::common::files;
 use crate::common::jail::copy_tree;
+
+/// Leaves room for the other descriptors in one message.
+const MOST_RELEASED_LATER: usize = 200;
 
 /// The folder that gathers an overlay's writes.
 pub fn upper(layer: &Path) -> PathBuf {
@@ -72,6 +78,31 @@ fn ready(from: &Path, layer: &Path, can_overlay: bool) -> Result<Option<PathBuf>
 fn is_own(folder: &Path) -> bool {
     let own = (geteuid().as_raw(), getegid().as_raw());
     folder.metadata().is_ok_and(|found| (found.uid(), found.gid()) == own)
+}
+
+/// The overlays to keep open for `release_later`.
+pub fn to_release_later(view: &View) -> Vec<PathBuf> {
+    let overlays = view.entries.iter().filter(|(_, entry)| match entry {
+        Entry::CopyOnWrite { from, .. } => from.is_dir(),
+        _ => false,
+    });
+    overlays.map(|(at, _)| at.clone()).take(MOST_RELEASED_LATER).collect()
+}
+
+/// Whoever lets go of an overlay last waits while the kernel flushes the whole disk under it.
+/// This leaves them in a socket that only its own queue refers to, which the kernel's collector
+/// then frees: since Linux 6.9, in the background.
+pub fn release_later(overlays: Vec<OwnedFd>) -> Result<()> {
+    if overlays.is_empty() {
+        return Ok(());
+    }
+    let (sender, garbage) = UnixStream::pair()?;
+    let held: Vec<_> = overlays.iter().map(AsFd::as_fd).chain([garbage.as_fd()]).collect();
+    channel::send(&sender, &held)?;
+    drop((overlays, garbage));
+    // Last, since closing a socket is what wakes the collector.
+    drop(sender);
+    Ok(())
 }
 
 /// The kernel leaves a folder of mode 000 in each overlay's own, which `rm -r` stumbles over.

@@ -41,6 +41,7 @@ pub fn run(spec: &Spec, command: Vec<OsString>, reporter: &Reporter) -> Result<E
     let mut logins = Logins::place(spec, &mut view)?;
     let terminal = Terminal::if_interactive()?;
     let temporary = watchdog::folders(&view);
+    let overlays = if spec.is_last { layers::to_release_later(&view) } else { vec![] };
     let launch = Launch {
         command,
         environment: environment::build(spec, &view)?,
@@ -48,7 +49,7 @@ pub fn run(spec: &Spec, command: Vec<OsString>, reporter: &Reporter) -> Result<E
         has_terminal: terminal.is_some(),
         process_cap: watchdog::process_cap(spec.limits),
         grace: process::kill_grace(10),
-        folders: [temporary.clone(), logins.folders()].concat(),
+        folders: [&temporary[..], &logins.folders(), &overlays].concat(),
         listeners: relay::addresses(&spec.network),
     };
     // bubblewrap inherits this mask. A TERM would end it, and with it the jail, with no grace.
@@ -58,6 +59,7 @@ pub fn run(spec: &Spec, command: Vec<OsString>, reporter: &Reporter) -> Result<E
 
     let mut opened = std::mem::take(&mut jail.answer.descriptors);
     relay::start(&spec.network, opened.split_off(launch.folders.len()), reporter)?;
+    let overlays = opened.split_off(opened.len() - overlays.len());
     logins.attach(opened.split_off(temporary.len()).into_iter().map(Folder));
     let folders = temporary.into_iter().zip(opened.into_iter().map(Folder));
     let watchdog = Watchdog::new(spec.limits, folders, jail.answer.sender);
@@ -66,7 +68,7 @@ pub fn run(spec: &Spec, command: Vec<OsString>, reporter: &Reporter) -> Result<E
     let mut warden = Warden { jail, logins, watchdog, terminal, limit_hit: None };
     let exit = warden.tend(reactor)?;
     let limit_hit = warden.finish(exit);
-    if let Err(error) = layers::tidy(&view) {
+    if let Err(error) = layers::tidy(&view).and_then(|()| layers::release_later(overlays)) {
         output::note(error);
     }
     match limit_hit {

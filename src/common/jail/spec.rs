@@ -21,6 +21,8 @@ pub struct Spec {
     pub cwd: Option<PathBuf>,
     /// Makes `workdir` copy-on-write. Writes gather in this folder, for successive commands.
     pub layer: Option<PathBuf>,
+    /// No later command will use these layers, so the jail need not wait for their unmounting.
+    pub is_last: bool,
     /// A deeper one goes over a shallower one. Of two at one path, the later counts.
     pub mounts: Vec<Mount>,
     /// Whether the user's toolchains, and the system's settings for them, are there.

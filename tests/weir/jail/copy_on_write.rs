@@ -22,6 +22,20 @@ fn successive_commands_share_a_layer_and_the_workdir_stays_as_it_was() {
 }
 
 #[test]
+fn the_last_command_sees_the_layer_and_leaves_it_removable() {
+    for mut jail in Jail::on_both_bubblewraps() {
+        let layer = jail.root.join("layer");
+        jail.follow(json!({"layer": layer}));
+        jail.output("echo first > file");
+        jail.follow(json!({"layer": layer, "is_last": true}));
+        let ran = jail.run("cat file; echo last > file").ok();
+        assert_eq!((ran.stdout.as_str(), ran.stderr.as_str()), ("first\n", ""));
+        assert_eq!(jail.sh(&jail.root, "cat layer/*/file; rm -r layer"), "last");
+        assert_eq!(jail.workdir_listing(), "");
+    }
+}
+
+#[test]
 fn dependencies_keep_their_times_and_modes_and_the_users_copy_is_unchanged() {
     for mut jail in Jail::on_both_bubblewraps() {
         let from = jail.script("repo/node_modules/pkg/run", "echo ran");
