@@ -19,6 +19,8 @@ use crate::common::{files, units};
 
 const EVENT_SCHEMA: &str = "weir.task-event/1";
 const BLOCK_BYTES: u64 = 128 << 10;
+/// A longer one is taken as torn. No record comes near it.
+const LONGEST_LINE_BYTES: u64 = 64 << 20;
 /// Lines are in the order that tasks ended, unless the clock jumped. So a search by time ends
 /// only after this many in a row that are too old.
 const OLD_LINES_TO_STOP: usize = 200;
@@ -138,7 +140,11 @@ impl Ledger {
             let Some(first_whole) =
                 (if start == 0 { Some(0) } else { memchr::memchr(b'\n', &block) })
             else {
-                block_bytes *= 2;
+                if block_bytes < LONGEST_LINE_BYTES {
+                    block_bytes *= 2;
+                } else {
+                    end = start;
+                }
                 continue;
             };
             let lines = &block[first_whole..];

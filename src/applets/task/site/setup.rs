@@ -39,7 +39,7 @@ const KEY_FILES: [&str; 14] = [
 /// Where package managers keep what they download. The rest of the jail's HOME is dropped.
 const PACKAGE_STORES: [&str; 4] =
     ["~/.cargo/registry", "~/.cargo/git", "~/go/pkg/mod", "~/.m2/repository"];
-const DEFAULT_TIMEOUT: Seconds = Seconds(std::time::Duration::from_secs(3600));
+pub const DEFAULT_TIMEOUT: Seconds = Seconds(std::time::Duration::from_secs(3600));
 
 pub struct Setup {
     pub command: Check,
