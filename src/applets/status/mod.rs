@@ -29,10 +29,7 @@ pub fn run(args: Args, globals: &Globals) -> Result<Exit> {
         return watch::run(&config, globals).map(|()| Exit::Success);
     }
     let version = env!("CARGO_PKG_VERSION");
-    let workers: IndexMap<_, _> = Worker::all(&config)
-        .iter()
-        .map(|worker| (worker.name.clone(), worker.describe()))
-        .collect();
+    let workers = Worker::descriptions(&config);
     let cooldowns = Cooldowns::active(&config.paths.state_dir);
     let spares = Pool::under(&config.paths.wt_roots[0]).spares().len();
 

@@ -115,8 +115,9 @@ impl Worker {
     }
 
     /// By name. Parsing every preset whole would be most of what `weir status` costs.
-    pub fn descriptions(config: &Config) -> IndexMap<&str, Description> {
-        let describe = |name| (name, Self::new(name, config, Need::Describe).describe());
+    pub fn descriptions(config: &Config) -> IndexMap<String, Description> {
+        let describe =
+            |name: &str| (name.into(), Self::new(name, config, Need::Describe).describe());
         Self::names(config).into_iter().map(describe).collect()
     }
 

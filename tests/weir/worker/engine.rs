@@ -113,6 +113,34 @@ fn agent_is_stopped_only_once_its_failure_is_certain() {
 }
 
 #[test]
+fn agent_with_no_hosts_is_told_the_line_that_would_allow_one() {
+    isolated(|| {
+        let sandbox = Sandbox::new();
+        sandbox.config("[worker.mine]\ncmd = ['git', 'ls-remote', 'https://model.test/']");
+        let mut command = sandbox.weir(&["worker", "run", "--worker", "mine"]);
+        command.arg(sandbox.workdir()).arg(sandbox.write("p", "Edit."));
+        command.run().exits(1).says(r#"worker.mine.allow_hosts = ["model.test"]"#);
+    });
+}
+
+#[test]
+fn status_says_what_serves_each_worker() {
+    let sandbox = Sandbox::new();
+    sandbox.config("[worker.mine]\ncmd = ['sh']");
+    let (agent, wrapper) = (sandbox.script("bin/pi", ""), sandbox.script("bin/agy-worker", ""));
+    let workers = &sandbox.weir(&["status", "--json"]).run().ok().json()["workers"];
+    for (name, source) in [("pi", "built_in"), ("agy", "outside"), ("mine", "cmd")] {
+        assert_eq!(workers[name]["source"], source);
+    }
+    assert_eq!(workers["pi"]["slots"], json!({ "a": "gpu-a", "b": "gpu-b" }));
+    assert_eq!(
+        json!([workers["pi"]["program"], workers["agy"]["program"]]),
+        json!([agent, wrapper])
+    );
+    assert!(workers["codex"]["program"].is_null());
+}
+
+#[test]
 fn idle_timeout_stops_a_silent_agent() {
     let sandbox = Sandbox::new();
     sandbox.config("[worker.shell]\nidle_timeout = 0.2");
