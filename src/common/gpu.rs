@@ -46,6 +46,18 @@ pub fn granted() -> Result<Vec<Gpu>> {
     }
 }
 
+/// The cards of this Slurm job. Its indexes, like CUDA's, skip those that a device cgroup withholds.
+pub fn of_slurm_job() -> Result<Vec<Gpu>> {
+    let names = std::env::var("CUDA_VISIBLE_DEVICES").unwrap_or_default();
+    if matches!(names.as_str(), "" | "NoDevFiles") {
+        return Ok(vec![]);
+    }
+    let can_open = |card: &Gpu| fs::File::open(format!("/dev/nvidia{}", card.minor)).is_ok();
+    let usable = discover().into_iter().filter(can_open);
+    let cards: Vec<_> = usable.zip(0..).map(|(card, index)| Gpu { index, ..card }).collect();
+    names.split(',').map(|name| pick(&cards, name)).collect()
+}
+
 fn discover_under(root: &Path) -> Vec<Gpu> {
     let listed = fs::read_dir(root.join("proc/driver/nvidia/gpus")).into_iter().flatten().flatten();
     let mut by_bus_address: Vec<PathBuf> = listed.map(|entry| entry.path()).collect();

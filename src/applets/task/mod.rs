@@ -1,6 +1,7 @@
 //! `weir task`: from a prompt to a checked patch and a record, and what comes after.
 
 mod capture;
+mod cluster;
 mod commands;
 mod id;
 mod later_work;
@@ -61,6 +62,9 @@ enum Command {
     /// The supervisor's way to start a queued task
     #[command(hide = true)]
     Spooled(spooled::Args),
+    /// The half of a cluster task that runs on the node
+    #[command(hide = true)]
+    Node,
     /// The half of patch capture that runs in the jail
     #[command(hide = true)]
     Capture(capture::inside::Args),
@@ -95,6 +99,7 @@ pub fn run(args: Args, globals: &Globals) -> Result<Exit> {
         Command::Shell(args) => shell::run(args, &session()?),
         Command::Clean(args) => clean::run(args, &session()?),
         Command::Spooled(args) => spooled::run(args, globals),
+        Command::Node => cluster::node::run(globals),
         Command::Capture(args) => capture::inside::run(args),
     }
 }

@@ -6,6 +6,7 @@ use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
 use serde::{Deserialize, Serialize};
 
 use crate::common::error::{Context, Error, Result};
+use crate::common::tasks::record::Status;
 use crate::common::text;
 use crate::common::units::Seconds;
 use crate::common::worker::PROMPT_LIMIT;
@@ -75,6 +76,9 @@ pub struct Options {
     /// Prefer the slot that last served this key
     #[arg(long, value_name = "KEY")]
     pub affinity: Option<String>,
+    /// Run it as a Slurm job, on this cluster from the config
+    #[arg(long, value_name = "NAME")]
+    pub on: Option<String>,
     /// When to remove the worktree
     #[arg(long, value_name = "WHEN", default_value = "never")]
     pub cleanup: CleanupPolicy,
@@ -88,6 +92,16 @@ pub enum CleanupPolicy {
     #[serde(alias = "on_success")]
     OnSuccess,
     Always,
+}
+
+impl CleanupPolicy {
+    pub fn removes_after(self, status: Status) -> bool {
+        match self {
+            Self::Never => false,
+            Self::OnSuccess => status == Status::Ok,
+            Self::Always => true,
+        }
+    }
 }
 
 impl Options {

@@ -1,6 +1,6 @@
 //! From options to resolved values. All bad input is refused here, before anything is created.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -8,15 +8,19 @@ use ignore::gitignore::Gitignore;
 
 use super::options::{CheckChoice, Options};
 use super::site::uncommitted;
-use super::{Session, id};
+use super::{Session, cluster, id};
+use crate::common::config::cluster::Cluster;
 use crate::common::config::task::{self, Check};
 use crate::common::config::{self, Config};
 use crate::common::error::{Context, Error, Result};
-use crate::common::files;
+use crate::common::exit::Exit;
 use crate::common::git::repo::{Base, Repo};
+use crate::common::gpu::Gpu;
 use crate::common::lease::{PRIORITIES, Slot};
 use crate::common::tasks::record::Record;
+use crate::common::tasks::spool;
 use crate::common::worker::{Step, Worker};
+use crate::common::{files, jail};
 
 pub struct Plan {
     pub options: Options,
@@ -26,6 +30,20 @@ pub struct Plan {
     pub fresh_worktree_per_step: bool,
     pub checks: Vec<(String, Check)>,
     pub protected: Gitignore,
+    pub venue: Venue,
+}
+
+/// Where the workers and checks run.
+pub enum Venue {
+    Here,
+    Cluster {
+        name: String,
+        cluster: Cluster,
+    },
+    /// Here, in a Slurm job that was granted these cards.
+    Node {
+        gpus: Vec<Gpu>,
+    },
 }
 
 /// Where a task starts from.
@@ -56,8 +74,9 @@ impl Origins {
 
 impl Origin {
     fn resolve(dir: &Path, options: &Options) -> Result<Self> {
-        let repo = Repo::open(dir).map_err(|error| {
-            error.into_usage().hint("run weir in a git checkout, or name one with --repo")
+        let repo = Repo::open(dir).map_err(|error| match error.exit {
+            Exit::Usage => error.hint("run weir in a git checkout, or name one with --repo"),
+            _ => error,
         })?;
         let mut base = repo.base(options.base())?;
         if options.include_dirty {
@@ -93,6 +112,7 @@ impl Plan {
     ) -> Result<Self> {
         refuse_bad_values(&options, &prompt)?;
         let (steps, fresh_worktree_per_step) = steps(&options, config)?;
+        let venue = venue(&options, config)?;
         let origin = origin(&options)?;
         let settings = config.repo(&origin.repo.root, &origin.repo.common_dir);
         let defaults: Vec<_> = settings.checks.iter().cloned().map(CheckChoice::Check).collect();
@@ -101,11 +121,32 @@ impl Plan {
         let protected =
             task::globs(&[&config.protect[..], &settings.protect, &options.protect].concat());
         let protected = protected.context("--protect").map_err(Error::into_usage)?;
-        let plan =
-            Self { options, prompt, origin, steps, fresh_worktree_per_step, checks, protected };
-        plan.slots(config)?;
-        plan.steps.iter().try_for_each(|step| step.worker.preflight())?;
+        let plan = Self {
+            options,
+            prompt,
+            origin,
+            steps,
+            fresh_worktree_per_step,
+            checks,
+            protected,
+            venue,
+        };
+        plan.preflight(config)?;
         Ok(plan)
+    }
+
+    /// A cluster's cards and programs are for its node to look for.
+    fn preflight(&self, config: &Config) -> Result<()> {
+        if !matches!(self.venue, Venue::Cluster { .. }) {
+            self.slots(config)?;
+            return self.steps.iter().try_for_each(|step| step.worker.preflight());
+        }
+        for Step { worker, replica, .. } in &self.steps {
+            if replica.as_ref().is_some_and(|replica| !worker.has_replica(replica)) {
+                worker.slots(config, replica.as_deref())?;
+            }
+        }
+        cluster::preflight()
     }
 
     /// The plan of a task that was submitted earlier, under today's config.
@@ -122,8 +163,24 @@ impl Plan {
         !self.options.include_dirty && self.options.base() == "HEAD"
     }
 
-    /// Every slot that one of the steps may use.
+    /// What the task needs of the caller's variables, where it runs apart from the caller.
+    pub fn environment(&self, config: &Config) -> BTreeMap<String, String> {
+        let settings = config.repo(&self.origin.repo.root, &self.origin.repo.common_dir);
+        let checks = self.checks.iter().map(|(_, check)| check).chain(&settings.setup);
+        let mut declared = jail::variables(config);
+        declared.extend(self.steps.iter().flat_map(|step| step.worker.variables()));
+        declared.extend(checks.flat_map(|check| check.access.pass_env.clone()));
+        if let Venue::Cluster { .. } = self.venue {
+            declared.extend(cluster::VARIABLES.map(String::from));
+        }
+        spool::environment(&declared)
+    }
+
+    /// Every slot of this host that the task may use.
     pub fn slots(&self, config: &Config) -> Result<Vec<Slot>> {
+        if let Venue::Cluster { name, cluster } = &self.venue {
+            return Ok(vec![cluster.slot(name)]);
+        }
         let slots =
             self.steps.iter().map(|step| step.worker.slots(config, step.replica.as_deref()));
         Ok(slots.collect::<Result<Vec<_>>>()?.concat())
@@ -181,6 +238,14 @@ fn steps(options: &Options, config: &Config) -> Result<(Vec<Step>, bool)> {
         steps.context(format_args!("ladder.{name}")).map_err(Error::into_runtime)?,
         ladder.fresh_worktree_per_step,
     ))
+}
+
+fn venue(options: &Options, config: &Config) -> Result<Venue> {
+    let Some(name) = &options.on else { return Ok(Venue::Here) };
+    match config.clusters.get(name) {
+        Some(cluster) => Ok(Venue::Cluster { name: name.clone(), cluster: cluster.clone() }),
+        None => Err(config::unknown("cluster", name, config.clusters.keys()).into_usage()),
+    }
 }
 
 fn check(choice: &CheckChoice, config: &Config) -> Result<(String, Check)> {

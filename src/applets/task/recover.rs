@@ -2,11 +2,11 @@
 
 use super::site::worktree::Worktree;
 use super::site::{self, Site};
-use super::{Session, capture};
+use super::{Session, capture, cluster};
 use crate::common::error::Result;
 use crate::common::files;
-use crate::common::tasks::Life;
 use crate::common::tasks::record::{self, Attempt, Cleanup, Phase, Record, Status};
+use crate::common::tasks::{Folder, Life};
 use crate::common::units;
 use crate::common::worker::Kind;
 
@@ -35,7 +35,7 @@ pub fn settle(session: &Session, id: &str) -> Result<()> {
     } else if tasks.ledger().find(id)?.is_some() {
         return tasks.unmark(id);
     }
-    site::remove_scratch(session, id)?;
+    site::scratch::sweep(&session.config)?;
     tasks.commit(&record)
 }
 
@@ -47,10 +47,8 @@ pub fn declare_lost(record: &mut Record) {
     record.end(Status::Lost);
 }
 
-fn salvage(session: &Session, record: &mut Record) -> Result<()> {
-    let site = Site::reopen(session, record)?;
-    let worktree = Worktree::at(&record.worktree, &site.folder);
-    worktree.tidy()?;
+/// Records the attempt that was under way, if one was.
+pub fn add_lost_attempt(folder: &Folder, record: &mut Record) {
     if record.phase == Some(Phase::Worker) {
         record.add_attempt(Attempt {
             worker: record.worker.clone(),
@@ -60,10 +58,20 @@ fn salvage(session: &Session, record: &mut Record) -> Result<()> {
             kind: Kind::Error,
             reason: Some("lost".into()),
             started_ms: record.phase_started_ms.unwrap_or_default(),
-            log: site.folder.logs().pop(),
+            log: folder.logs().pop(),
             ..Attempt::default()
         });
     }
+}
+
+fn salvage(session: &Session, record: &mut Record) -> Result<()> {
+    let site = Site::reopen(session, record)?;
+    add_lost_attempt(&site.folder, record);
+    if record.cluster.is_some() {
+        return cluster::result::bring_home(&site, record, true);
+    }
+    let worktree = Worktree::at(&record.worktree, &site.folder);
+    worktree.tidy()?;
     if record.attempts.is_empty() || !worktree.snapshot_file.exists() || !worktree.path.exists() {
         // No worker has been in it, or it was on its way out.
         worktree.remove(Some(&site.repo), None)?;

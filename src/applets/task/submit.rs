@@ -8,9 +8,9 @@ use super::plan::Plan;
 use super::{Session, id};
 use crate::common::error::{Context, Error, Result};
 use crate::common::fifo::Fifo;
-use crate::common::tasks::record::{self, Phase, Record, Status};
-use crate::common::tasks::spool::{self, Lane, Spool, Ticket};
-use crate::common::{files, jail, text, units};
+use crate::common::tasks::record::{self, Phase, Placement, Record, Status};
+use crate::common::tasks::spool::{Lane, Spool, Ticket};
+use crate::common::{files, text, units};
 
 /// Refuses a given id whose folder, worktree or branch is taken.
 pub fn refuse_taken_id(session: &Session, plan: &Plan) -> Result<()> {
@@ -41,17 +41,7 @@ pub fn here(session: &Session, plan: &Plan) -> Result<(Record, Fifo)> {
 /// A task for the supervisor, which the caller then wakes.
 pub fn queued(session: &Session, plan: &Plan, spool: &Spool) -> Result<Record> {
     let (lane, program) = (lane(session, plan)?, std::env::current_exe()?);
-    let workers = plan.steps.iter().flat_map(|step| step.worker.variables());
-    let settings = session.config.repo(&plan.origin.repo.root, &plan.origin.repo.common_dir);
-    let checks = plan
-        .checks
-        .iter()
-        .map(|(_, check)| check)
-        .chain(&settings.setup)
-        .flat_map(|check| check.access.pass_env.clone());
-    let env = spool::environment(
-        &workers.chain(checks).chain(jail::variables(&session.config)).collect::<Vec<_>>(),
-    );
+    let env = plan.environment(&session.config);
     let submit = |id: &str| {
         let path = spool.ticket_path(id, &lane, plan.options.priority);
         session.tasks.mark_live(id, Some(path.clone()))?;
@@ -138,6 +128,7 @@ fn first_record(session: &Session, plan: &Plan, id: String, status: Status) -> R
         created_at_ms: Some(now_ms),
         phase: Some(if status == Status::Queued { Phase::Spooled } else { Phase::Checkout }),
         phase_started_ms: Some(now_ms),
+        cluster: plan.options.on.clone().map(|name| Placement { name, ..Placement::default() }),
         ..Record::default()
     }
 }

@@ -1,5 +1,6 @@
 //! The config file: where it is found, what it may hold, and its defaults.
 
+pub mod cluster;
 mod diagnose;
 pub mod jail;
 mod places;
@@ -45,6 +46,9 @@ pub struct Config {
     /// Settings for one repository, by the path of its checkout.
     #[serde(default, rename = "repo")]
     pub repos: IndexMap<PathBuf, task::RepoConfig>,
+    /// Slurm clusters, for `--on NAME`.
+    #[serde(default, rename = "cluster")]
+    pub clusters: IndexMap<String, cluster::Cluster>,
     #[serde(default)]
     pub jail: jail::JailConfig,
     #[serde(default)]
@@ -52,6 +56,9 @@ pub struct Config {
     /// The file that this came from.
     #[serde(skip)]
     pub path: Option<PathBuf>,
+    /// That file's text.
+    #[serde(skip)]
+    pub source: String,
 }
 
 /// Something that only so many jobs may use at once: a GPU, a model replica, a share of a quota.
@@ -119,7 +126,7 @@ impl Config {
         if config.version != VERSION {
             return Err(diagnose::wrong_version(Some(config.version.into())));
         }
-        config.settled()
+        Self { source: source.into(), ..config }.settled()
     }
 
     /// A slot that the config does not describe has one seat and nothing behind it.
@@ -148,6 +155,9 @@ impl Config {
         }
         for (name, worker) in &self.workers {
             worker.validate(name, &self).context(format_args!("worker.{name}"))?;
+        }
+        for (name, cluster) in &self.clusters {
+            cluster.validate(name).context(format_args!("cluster.{name}"))?;
         }
         task::globs(&self.protect).context("protect")?;
         self.jail.validate().context("jail")?;

@@ -152,7 +152,7 @@ impl<F: FnMut(Stream, &[u8]) -> ControlFlow<()>> Running<F> {
 }
 
 /// Only our end is non-blocking.
-fn pipe() -> io::Result<(PipeReader, PipeWriter)> {
+pub fn pipe() -> io::Result<(PipeReader, PipeWriter)> {
     let (reader, writer) = io::pipe()?;
     ioctl_fionbio(&reader, true)?;
     Ok((reader, writer))

@@ -15,7 +15,7 @@ pub const SCHEMA: &str = "weir.task/1";
 #[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Record {
-    /// Always `weir.task/1`.
+    #[schemars(extend("const" = SCHEMA))]
     pub schema: String,
     pub id: String,
     pub status: Status,
@@ -62,6 +62,9 @@ pub struct Record {
     /// Whether the user's checkout was seen to have changes that the task did not start from.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub dirty_checkout: bool,
+    /// Only for a task with `--on`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cluster: Option<Placement>,
     /// Only while the task is live.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub phase: Option<Phase>,
@@ -108,7 +111,7 @@ pub enum Phase {
     Spooled,
     Checkout,
     Setup,
-    /// Waiting for a slot.
+    /// Waiting for a slot, or in Slurm's queue.
     Waiting,
     Worker,
     Capture,
@@ -156,6 +159,18 @@ pub struct Attempt {
     pub refused_hosts: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub leftovers: Option<Leftovers>,
+}
+
+/// Where on a cluster a task ran.
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Placement {
+    /// The NAME of `[cluster.NAME]`.
+    pub name: String,
+    /// Slurm's. Null until it has accepted the job.
+    pub job_id: Option<u64>,
+    /// Null until the job has started.
+    pub node: Option<String>,
 }
 
 /// What a worker left that is not in its patch, such as ignored files.

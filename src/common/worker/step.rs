@@ -12,6 +12,11 @@ pub struct Step {
 }
 
 impl Step {
+    /// The one that it names, else its worker's default.
+    pub fn model(&self) -> Option<&str> {
+        self.model.as_deref().or(self.worker.default_model())
+    }
+
     /// Reads `WORKER[:auto | :REPLICA | :MODEL]`.
     pub fn parse(text: &str, config: &Config) -> Result<Self> {
         let (name, choice) = text.split_once(':').unwrap_or((text, "auto"));

@@ -1,27 +1,22 @@
 //! One run of one worker: lease, work, release, capture.
 
 use std::fmt::Write;
-use std::os::unix::ffi::OsStrExt;
-use std::time::{Duration, Instant};
 
 use super::{Bench, Runner};
 use crate::applets::task::capture::{self, Captured};
 use crate::common::cooldown::Cooldowns;
 use crate::common::error::{Context, Error, Result};
 use crate::common::exit::Exit;
-use crate::common::lease::{self, Lease, Request, Slot};
+use crate::common::lease::{Lease, Slot};
 use crate::common::tasks::record::{Attempt, Phase};
+use crate::common::units;
 use crate::common::worker::{Call, Kind, Outcome, Step};
-use crate::common::{text, units};
-
-/// How much of the prompt decides which replica has its prefix cached.
-const AFFINITY_BYTES: usize = 256;
 
 impl Runner<'_> {
     /// Records the step as skipped if its model is cooling.
     pub(super) fn skip_if_cooling(&mut self, step: &Step) -> bool {
         let cooldowns = Cooldowns::active(&self.site.tasks.state_dir);
-        let Some(remaining) = cooldowns.remaining(&step.worker.name, model(step)) else {
+        let Some(remaining) = cooldowns.remaining(&step.worker.name, step.model()) else {
             return false;
         };
         self.journal.record.error = Some(format!(
@@ -52,8 +47,12 @@ impl Runner<'_> {
             return Ok(Kind::SkippedCooldown);
         };
         if let Some(length) = outcome.cooldown
-            && let Err(error) =
-                Cooldowns::start(&self.site.tasks.state_dir, &step.worker.name, model(step), length)
+            && let Err(error) = Cooldowns::start(
+                &self.site.tasks.state_dir,
+                &step.worker.name,
+                step.model(),
+                length,
+            )
         {
             tracing::warn!("no cooldown was set: {error}");
         }
@@ -88,7 +87,7 @@ impl Runner<'_> {
         bench: &Bench,
         repair_prompt: Option<String>,
     ) -> Result<Option<Outcome>> {
-        let jail = self.site.view(
+        let jail = self.view(
             &bench.worktree.path,
             &bench.worktree.index(&self.site.repo)?,
             &bench.shared,
@@ -108,7 +107,8 @@ impl Runner<'_> {
             (self.plan.timeout(step), self.site.folder.next_log(&step.worker.name));
 
         let waited_before = self.journal.record.queue_wait_ms;
-        let lease = self.lease(
+        let lease = self.journal.lease(
+            self.plan,
             step.worker.slots(self.site.config, step.replica.as_deref())?,
             &step.worker.name,
         )?;
@@ -129,7 +129,7 @@ impl Runner<'_> {
         let call = Call {
             slot,
             guard,
-            model: model(step),
+            model: step.model(),
             timeout,
             prompt_file: &prompt_file,
             jail,
@@ -144,36 +144,6 @@ impl Runner<'_> {
         record.answer = outcome.answer.clone();
         record.add_attempt(with_outcome(attempt, &outcome));
         Ok(Some(outcome))
-    }
-
-    /// Waits for one of `slots`. With none to choose from, there is no lease.
-    pub(super) fn lease(&mut self, slots: Vec<Slot>, user: &str) -> Result<Option<Lease>> {
-        if slots.is_empty() {
-            return Ok(None);
-        }
-        let options = &self.plan.options;
-        let is_first = self.journal.record.attempts.is_empty();
-        let already_waited = if is_first { self.journal.spooled } else { Duration::ZERO };
-        let prefix = [
-            self.site.repo.root.as_os_str().as_bytes(),
-            text::head(&self.plan.prompt, AFFINITY_BYTES).as_bytes(),
-        ];
-        let request = Request {
-            slots,
-            priority: options.priority,
-            affinity: Some(options.affinity.clone().unwrap_or_else(|| text::digest(prefix))),
-            wait_timeout: options
-                .wait_timeout
-                .map(|seconds| seconds.0.saturating_sub(already_waited)),
-            command: user.into(),
-            task: Some(self.site.id.clone()),
-            state_dir: self.site.tasks.state_dir.clone(),
-        };
-        self.journal.enter(Phase::Waiting, request.wait_timeout)?;
-        let asked = Instant::now();
-        let lease = lease::acquire(&request);
-        self.journal.record.queue_wait_ms += units::millis(asked.elapsed());
-        lease.map(Some)
     }
 
     /// The task as it was given, then what failed. A script gets the same as comments.
@@ -229,15 +199,11 @@ impl Runner<'_> {
     }
 }
 
-fn model(step: &Step) -> Option<&str> {
-    step.model.as_deref().or(step.worker.default_model())
-}
-
 fn blank_attempt(step: &Step, slot: Option<&Slot>) -> Attempt {
     Attempt {
         worker: step.worker.name.clone(),
         replica: slot.map_or(&step.replica, |slot| &slot.replica).clone(),
-        model: model(step).map(String::from),
+        model: step.model().map(String::from),
         slot: slot.map(|slot| slot.name.clone()),
         started_ms: units::now_ms(),
         ..Attempt::default()

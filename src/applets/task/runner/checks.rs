@@ -49,7 +49,7 @@ impl Runner<'_> {
 
     /// The checks share one throwaway layer, so a build feeds a test.
     fn check_once(&mut self, Bench { worktree, shared }: &Bench) -> Result<bool> {
-        let mut view = self.site.view(&worktree.path, &worktree.index(&self.site.repo)?, shared)?;
+        let mut view = self.view(&worktree.path, &worktree.index(&self.site.repo)?, shared)?;
         view.layer = Some(self.site.new_scratch("layer"));
         // The user's own jail has no layer.
         let has_own_jail = self.site.config.jail.command.is_some();
@@ -86,7 +86,7 @@ impl Runner<'_> {
         if bench.shared.may_hold_a_build() {
             base.read_snapshot()?.freshen(&base.files())?;
         }
-        let view = self.site.view(&base.files(), &base.index(), &bench.shared)?;
+        let view = self.view(&base.files(), &base.index(), &bench.shared)?;
         let needed = self
             .journal
             .record
@@ -114,7 +114,7 @@ impl Runner<'_> {
             .iter()
             .map(|slot| self.site.config.slot(slot, None))
             .collect::<Result<_>>()?;
-        let lease = self.lease(slots, name)?;
+        let lease = self.journal.lease(self.plan, slots, name)?;
         self.journal.enter(phase, Some(check.timeout()))?;
         let mut spec = Spec { cwd: check.cwd.clone(), ..view.clone() };
         spec.grant(&check.access);

@@ -1,15 +1,20 @@
 //! The record of a task in progress, kept on disk so that it is true whenever the runner dies.
 
+use std::os::unix::ffi::OsStrExt;
 use std::time::{Duration, Instant};
 
 use crate::applets::task::id;
+use crate::applets::task::plan::Plan;
 use crate::applets::task::site::worktree::Worktree;
 use crate::common::error::{Error, Result};
 use crate::common::exit::Exit;
-use crate::common::reactor;
+use crate::common::lease::{self, Lease, Request, Slot};
 use crate::common::tasks::Tasks;
 use crate::common::tasks::record::{Phase, Record, Status};
-use crate::common::units;
+use crate::common::{reactor, text, units};
+
+/// How much of the prompt decides which replica has its prefix cached.
+const AFFINITY_BYTES: usize = 256;
 
 pub struct Journal {
     pub record: Record,
@@ -46,8 +51,42 @@ impl Journal {
         self.record.phase = Some(phase);
         self.record.phase_started_ms = Some(units::now_ms());
         self.record.phase_limit_ms = limit.map(units::millis);
+        self.save()
+    }
+
+    pub fn save(&mut self) -> Result<()> {
         self.record.elapsed_ms = self.elapsed_ms();
         self.tasks.folder(&self.record.id).save_record(&self.record)
+    }
+
+    /// Waits for one of `slots`. With none to choose from, there is no lease.
+    pub fn lease(&mut self, plan: &Plan, slots: Vec<Slot>, user: &str) -> Result<Option<Lease>> {
+        if slots.is_empty() {
+            return Ok(None);
+        }
+        let options = &plan.options;
+        let is_first = self.record.attempts.is_empty();
+        let already_waited = if is_first { self.spooled } else { Duration::ZERO };
+        let prefix = [
+            self.record.repo.as_os_str().as_bytes(),
+            text::head(&plan.prompt, AFFINITY_BYTES).as_bytes(),
+        ];
+        let request = Request {
+            slots,
+            priority: options.priority,
+            affinity: Some(options.affinity.clone().unwrap_or_else(|| text::digest(prefix))),
+            wait_timeout: options
+                .wait_timeout
+                .map(|seconds| seconds.0.saturating_sub(already_waited)),
+            command: user.into(),
+            task: Some(self.record.id.clone()),
+            state_dir: self.tasks.state_dir.clone(),
+        };
+        self.enter(Phase::Waiting, request.wait_timeout)?;
+        let asked = Instant::now();
+        let lease = lease::acquire(&request);
+        self.record.queue_wait_ms += units::millis(asked.elapsed());
+        lease.map(Some)
     }
 
     pub fn move_to(&mut self, worktree: &Worktree, earlier: &[Worktree]) {

@@ -4,13 +4,15 @@ mod attempt;
 mod checks;
 mod journal;
 
-use super::options::CleanupPolicy;
-use super::plan::Plan;
+use std::path::Path;
+
+use super::plan::{Plan, Venue};
 use super::site::Site;
 use super::site::shared::Shared;
 use super::site::worktree::{self, Worktree};
-use super::{Session, id};
+use super::{Session, cluster, id};
 use crate::common::error::Result;
+use crate::common::jail::Spec;
 use crate::common::tasks::record::{Cleanup, Phase, Record, Status};
 use crate::common::worker::{Kind, Step};
 pub use journal::Journal;
@@ -46,6 +48,11 @@ pub fn run(
             return journal.commit();
         }
     };
+    if let Venue::Cluster { name, cluster } = &plan.venue {
+        cluster::run(&site, plan, name, cluster, &mut journal);
+        before_commit(&mut journal.record);
+        return journal.commit();
+    }
     let mut runner = Runner {
         plan,
         site,
@@ -61,7 +68,8 @@ pub fn run(
     }
     before_commit(&mut runner.journal.record);
     let record = runner.journal.commit();
-    if runner.wants_spares {
+    // Nothing outlives a Slurm job, so a node has no spares.
+    if runner.wants_spares && matches!(plan.venue, Venue::Here) {
         worktree::request_upkeep(
             &session.config,
             &session.config.paths.wt_roots[0],
@@ -137,6 +145,15 @@ impl Runner<'_> {
         Ok(Bench { worktree, shared })
     }
 
+    /// The jail for a worker or a check.
+    fn view(&self, files: &Path, index: &Path, shared: &Shared) -> Result<Spec> {
+        let mut spec = self.site.view(files, index, shared)?;
+        if let Venue::Node { gpus } = &self.plan.venue {
+            spec.gpus.extend_from_slice(gpus);
+        }
+        Ok(spec)
+    }
+
     /// Runs the repository's `setup`, unless some task has.
     fn set_up(&mut self, shared: &mut Shared) -> Result<()> {
         if let Some(setup) = shared.setup.as_ref().filter(|setup| !setup.is_done()) {
@@ -152,11 +169,7 @@ impl Runner<'_> {
 
     fn clean_up(&mut self) -> Result<()> {
         let record = &self.journal.record;
-        let is_wanted = match self.plan.options.cleanup {
-            CleanupPolicy::Never => false,
-            CleanupPolicy::OnSuccess => record.status == Status::Ok,
-            CleanupPolicy::Always => true,
-        };
+        let is_wanted = self.plan.options.cleanup.removes_after(record.status);
         let no_worker_ran =
             record.attempts.iter().all(|attempt| attempt.kind == Kind::SkippedCooldown);
         if (is_wanted || no_worker_ran) && !self.has_uncaptured_work {
