@@ -1,5 +1,4 @@
 //! The only unsafe code: each system call that no crate offers safely, behind a safe function.
-#![allow(unsafe_code)]
 
 mod descriptors;
 mod environment;

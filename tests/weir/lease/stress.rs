@@ -84,17 +84,23 @@ impl Storm {
                 self.arrive();
             }
             self.strike();
-            std::thread::sleep(Duration::from_micros(self.rng.u64(..30_000)));
+            std::thread::sleep(Duration::from_micros(self.rng.u64(..10_000)));
             self.tidy();
         }
     }
 
     /// Mostly at holders and the front of the queue, where the races are.
     fn strike(&mut self) {
-        let reach = self.rng.choice([4, 8, WAVE]).unwrap();
-        let Some((id, client)) = self.live.iter().nth(self.rng.usize(..reach)) else { return };
+        let (reach, holders_only) =
+            self.rng.choice([(3, true), (3, true), (8, false), (WAVE, false)]).unwrap();
+        let mut victims =
+            self.live.iter().filter(|(_, client)| !holders_only || client.keeper().is_some());
+        let Some((id, client)) = victims.nth(self.rng.usize(..reach)) else { return };
         let (front, keeper) = (Some(client.front()), client.keeper());
-        let targets = self.rng.choice([[front, None], [keeper, None], [front, keeper]]).unwrap();
+        let targets = self
+            .rng
+            .choice([[front, None], [keeper, None], [front, keeper], [keeper, front]])
+            .unwrap();
         let signal = self.rng.choice([SIGKILL, SIGSTOP]).unwrap();
         for target in targets.into_iter().flatten() {
             self.disturbed[*id] = true;
