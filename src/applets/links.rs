@@ -21,9 +21,15 @@ pub struct Args {
 #[derive(clap::Subcommand)]
 enum Action {
     /// Link every applet's and built-in worker's name in DIR to this binary
-    Install { dir: PathBuf },
+    Install {
+        /// A folder on PATH, such as ~/.local/bin
+        dir: PathBuf,
+    },
     /// Remove weir's own links from DIR
-    Remove { dir: PathBuf },
+    Remove {
+        /// The folder that they were installed in
+        dir: PathBuf,
+    },
 }
 
 pub fn run(args: Args, globals: &Globals) -> Result<Exit> {

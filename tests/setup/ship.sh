@@ -2,4 +2,4 @@
 # A terminal to look through, a schema validator, and the readers of what the packages hold.
 set -eu
 . tests/setup/lib
-apt_install binutils fish man-db python3-jsonschema systemd tmux zsh
+apt_install binutils fish man-db python3-jsonschema tmux zsh

@@ -13,8 +13,10 @@ use crate::common::exit::Exit;
 use crate::common::git::spares::Pool;
 use crate::common::globals::Globals;
 use crate::common::output::STRONG;
-use crate::common::text::printable;
+use crate::common::text::one_line;
 use crate::common::worker::Worker;
+
+const LINE_WIDTH: usize = 79;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -71,6 +73,7 @@ pub fn run(args: Args, globals: &Globals) -> Result<Exit> {
     Ok(Exit::Success)
 }
 
+/// A long entry goes on under its start, after a comma.
 fn section<T>(
     text: &mut String,
     title: &str,
@@ -79,9 +82,16 @@ fn section<T>(
 ) {
     let Some(width) = entries.keys().map(String::len).max() else { return };
     let _ = writeln!(text, "\n{STRONG}{title}{STRONG:#}");
-    text.extend(
-        entries
-            .iter()
-            .map(|(name, entry)| printable(&format!("  {name:width$}  {}\n", describe(entry)))),
-    );
+    for (name, entry) in entries {
+        let mut line = format!("  {name:width$} ");
+        for part in describe(entry).split_inclusive(", ") {
+            let has_a_part = line.len() > width + 3;
+            if has_a_part && line.len() + part.len() > LINE_WIDTH {
+                let _ = writeln!(text, "{}", one_line(&line));
+                line = " ".repeat(width + 3);
+            }
+            let _ = write!(line, " {}", part.trim_end());
+        }
+        let _ = writeln!(text, "{}", one_line(&line));
+    }
 }

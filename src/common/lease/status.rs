@@ -198,6 +198,9 @@ impl Display for Status {
                 (State::Held, None) => writeln!(f, "{CAUTION}held{CAUTION:#} from outside weir")?,
             }
         }
+        if !self.queue.is_empty() {
+            writeln!(f, "\n{STRONG}queue{STRONG:#}")?;
+        }
         for (position, waiting) in (1..).zip(&self.queue) {
             write!(f, "{position}. {} awaited {}", waiting.slots.join(" or "), waiting.client)?;
             match waiting.priority {

@@ -8,6 +8,7 @@ use super::last_line;
 use crate::common::output::{BAD, CAUTION, FAINT, STRONG};
 use crate::common::table::Table;
 use crate::common::tasks::record::{Phase, Record, spelled};
+use crate::common::tasks::spool::Spool;
 use crate::common::tasks::{Life, Tasks, queue};
 use crate::common::{files, text, units};
 
@@ -35,7 +36,8 @@ impl Board {
             .filter_map(|fifo| Some(fifo.file_name()?.to_str()?.to_owned()))
             .collect();
         let mut ids: Vec<&String> = ids.iter().filter(|id| live.contains(*id)).collect();
-        ids.sort_by_key(|id| !running.contains(*id));
+        let places = Spool::own().map(|spool| queue::places(&spool.queue())).unwrap_or_default();
+        ids.sort_by_cached_key(|id| (!running.contains(*id), places.get(*id)));
         let read = |id: &&String| tasks.folder(id).read_record().ok();
         let records = ids.iter().filter_map(read).filter(|record| record.status.is_live());
         let mut records: Vec<Record> = records.take(TASKS_SHOWN.max(running.len())).collect();

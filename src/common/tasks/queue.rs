@@ -35,7 +35,8 @@ pub fn place(tasks: &Tasks, records: &mut [Record]) -> Result<()> {
     Ok(())
 }
 
-fn places(queue: &Path) -> HashMap<String, usize> {
+/// How many tickets are ahead of each task in one spool's queue.
+pub fn places(queue: &Path) -> HashMap<String, usize> {
     files::entries(queue)
         .iter()
         .filter_map(|ticket| Some(Lane::of_ticket(ticket)?.1.to_owned()))

@@ -1,5 +1,8 @@
 //! From the command line to one applet's `run`, and from its error to the user.
 
+#[cfg(test)]
+mod documented;
+
 use std::ffi::OsString;
 use std::path::Path;
 
