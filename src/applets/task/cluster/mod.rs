@@ -5,7 +5,6 @@ mod inbox;
 mod job;
 pub mod node;
 pub mod result;
-
 mod srun;
 mod wire;
 

@@ -6,7 +6,7 @@ use std::io::{self, BufRead, BufReader, IsTerminal};
 use serde_json::json;
 
 use crate::applets::task::summary::Summary;
-use crate::applets::task::{Session, lookup};
+use crate::applets::task::{Session, capture, lookup};
 use crate::common::error::{Context, Result};
 use crate::common::exit::Exit;
 use crate::common::tasks::queue;
@@ -25,6 +25,7 @@ pub struct Args {
 pub fn run(args: Args, session: &Session) -> Result<Exit> {
     let mut record = lookup::find(session, &args.id)?;
     if args.patch {
+        capture::catch_up(session, &mut record)?;
         print_patch(session, &record)?;
     } else {
         queue::place(&session.tasks, std::slice::from_mut(&mut record))?;

@@ -128,7 +128,3 @@ pub fn relocate(from: &Path, to: &Path) -> Result<()> {
         other => other.context(format_args!("cannot move {}", from.display())),
     }
 }
-
-pub fn remove_scratch(session: &Session, _id: &str) -> Result<()> {
-    scratch::sweep(&session.config)
-}
