@@ -1,11 +1,11 @@
 //! `weir worker run` and the built-in `NAME-worker` wrappers: one worker, with no task around it.
 
-use std::path::{self, PathBuf};
+use std::path::PathBuf;
 
 use serde_json::json;
 
 use crate::common::config::Config;
-use crate::common::error::{Error, Result};
+use crate::common::error::{Context, Error, Result};
 use crate::common::exit::Exit;
 use crate::common::globals::Globals;
 use crate::common::jail::Spec;
@@ -95,7 +95,7 @@ impl Job {
     }
 
     fn run(&self, worker: &Worker, slot: Option<&Slot>, config: &Config) -> Result<Outcome> {
-        let workdir = path::absolute(&self.workdir)?;
+        let workdir = self.workdir.canonicalize().at(&self.workdir)?;
         // An outside wrapper's exit code stands, and its own call to the jail vets the folder.
         let (jail, before) = if worker.is_outside_wrapper() {
             (Spec::new(&workdir, config), None)
@@ -148,8 +148,7 @@ impl Job {
 fn show(outcome: &Outcome, worker: &Worker) -> Result<()> {
     if outcome.kind != Kind::Ok {
         outcome.stderr_tail.lines().for_each(|line| output::note(format_args!("stderr: {line}")));
-        let plain = || format!("worker `{}` exited with code {}", worker.name, outcome.exit);
-        output::note(outcome.detail.clone().unwrap_or_else(plain));
+        outcome.detail.iter().for_each(output::note);
     }
     if let Some(cooldown) = outcome.cooldown {
         // Whoever called a wrapper tells a quota from an empty result by this pattern.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -10,7 +10,6 @@ use serde::{Deserialize, Serialize};
 use super::error::Result;
 use super::{files, text, units};
 
-const FILE: &str = "cooldown.json";
 /// Stands for the model of a worker that names none.
 const UNNAMED: &str = "default";
 
@@ -19,9 +18,13 @@ const UNNAMED: &str = "default";
 pub struct Cooldowns(BTreeMap<String, BTreeMap<String, u64>>);
 
 impl Cooldowns {
+    pub fn file(state_dir: &Path) -> PathBuf {
+        state_dir.join("cooldown.json")
+    }
+
     /// A missing or corrupt file holds none: the worst outcome is one more call to the provider.
     pub fn active(state_dir: &Path) -> Self {
-        let Self(mut workers) = files::read_json(&state_dir.join(FILE)).unwrap_or_default();
+        let Self(mut workers) = files::read_json(&Self::file(state_dir)).unwrap_or_default();
         let now = units::now();
         workers.retain(|_, models| {
             models.retain(|_, until| *until > now);
@@ -40,7 +43,7 @@ impl Cooldowns {
         let mut all = Self::active(state_dir);
         let until = units::now().saturating_add(length.as_secs());
         all.0.entry(worker.into()).or_default().insert(model.unwrap_or(UNNAMED).into(), until);
-        files::replace(&state_dir.join(FILE), &serde_json::to_vec(&all)?)
+        files::replace(&Self::file(state_dir), &serde_json::to_vec(&all)?)
     }
 
     pub fn remaining(&self, worker: &str, model: Option<&str>) -> Option<Duration> {

@@ -67,6 +67,9 @@ impl std::error::Error for Error {}
 
 impl From<clap::Error> for Error {
     fn from(error: clap::Error) -> Self {
+        if error.kind() == clap::error::ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand {
+            return Self::usage("a subcommand is needed").hint("see --help");
+        }
         let text = error.to_string();
         let cause = text.split("\n\n").next().unwrap_or_default();
         Self::usage(cause.trim_start_matches("error: ")).hint("see --help")

@@ -5,6 +5,7 @@ use std::io::Read;
 use std::path::Path;
 
 use bytesize::ByteSize;
+use regex::Regex;
 use sha2::{Digest, Sha256};
 
 use super::error::{Context, Error, Result};
@@ -50,6 +51,22 @@ pub fn clip(text: &str, columns: usize) -> String {
     console::truncate_str(text, columns, "…").into_owned()
 }
 
+/// `body` after `lead`, broken between words to fit 80 columns, and lined up under its start.
+pub fn hanging(lead: &str, body: &str) -> String {
+    let indent = console::measure_text_width(lead);
+    let (mut text, mut column) = (lead.to_owned(), indent);
+    for word in one_line(body).split_inclusive(' ') {
+        let width = console::measure_text_width(word);
+        if column > indent && column + width > 80 {
+            text = format!("{}\n{:indent$}", text.trim_end(), "");
+            column = indent;
+        }
+        text += word;
+        column += width;
+    }
+    text
+}
+
 /// The longest start of `text` that fits in `bytes` and ends between characters.
 pub fn head(text: &str, bytes: usize) -> &str {
     &text[..text.floor_char_boundary(bytes)]
@@ -64,6 +81,20 @@ pub fn count(number: usize, noun: &str) -> String {
 pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let likeness = |candidate: &&str| strsim::jaro_winkler(word, candidate);
     candidates.into_iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
+}
+
+/// A parser's complaint, with Rust's names for types put as a user would.
+pub fn in_plain_words(complaint: impl ToString) -> String {
+    const WORDS: [(&str, &str); 4] = [
+        ("f64", "a number of seconds, such as 900"),
+        ("[ui][0-9]+|usize", "a whole number in range"),
+        ("a sequence", r#"a list, such as ["npm", "test"]"#),
+        (r"struct \w+|a map", "a table"),
+    ];
+    WORDS.iter().fold(complaint.to_string(), |text, (rust, plain)| {
+        let expected = Regex::new(&format!("expected (?:{rust})")).expect("the pattern is fixed");
+        expected.replace(&text, format!("expected {plain}")).into_owned()
+    })
 }
 
 /// A short file name that stands for `parts`.

@@ -16,6 +16,7 @@ use crate::common::{paths, process};
 
 #[derive(clap::Args)]
 #[group(skip)]
+#[command(override_usage = "weir lease run [OPTIONS] <--slot NAME|--gpu LIST> -- <CMD>...")]
 pub struct Args {
     /// A slot that will do; repeat for more. {replica} in CMD's arguments becomes the winner's
     #[arg(long = "slot", value_name = "NAME[=REPLICA]", required_unless_present = "gpu")]
@@ -73,6 +74,7 @@ impl Args {
             priority: self.priority,
             affinity: self.affinity.clone(),
             wait_timeout: self.wait_timeout.map(|Seconds(timeout)| timeout),
+            already_waited: Duration::ZERO,
             command: words.join(" "),
             task: None,
             state_dir: paths::default_state_dir()?,

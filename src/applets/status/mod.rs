@@ -7,16 +7,15 @@ use std::fmt::Write;
 use indexmap::IndexMap;
 use serde_json::json;
 
+use crate::common::config::task::Check;
 use crate::common::cooldown::Cooldowns;
 use crate::common::error::Result;
 use crate::common::exit::Exit;
 use crate::common::git::spares::Pool;
 use crate::common::globals::Globals;
 use crate::common::output::STRONG;
-use crate::common::text::one_line;
+use crate::common::text::{hanging, one_line};
 use crate::common::worker::Worker;
-
-const LINE_WIDTH: usize = 79;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -56,6 +55,11 @@ pub fn run(args: Args, globals: &Globals) -> Result<Exit> {
     section(&mut text, "ladders", &config.ladders, |ladder| ladder.steps.join(" -> "));
     section(&mut text, "checks", &config.checks, |check| check.cmd.join(" "));
 
+    // Not the whole check: its `env` may hold a secret.
+    let checks = config.checks.iter().map(|(name, check)| {
+        let (Check { cmd, cwd, slots, .. }, timeout) = (check, check.timeout().as_secs());
+        (name, json!({ "cmd": cmd, "cwd": cwd, "timeout": timeout, "slots": slots }))
+    });
     let report = json!({
         "status": "ok",
         "version": version,
@@ -63,8 +67,7 @@ pub fn run(args: Args, globals: &Globals) -> Result<Exit> {
         "workers": workers,
         "slots": config.slots,
         "ladders": config.ladders,
-        // Not the whole check: its `env` may hold a secret.
-        "checks": config.checks.iter().map(|(name, check)| (name, json!({ "cmd": check.cmd, "cwd": check.cwd, "timeout": check.timeout().as_secs(), "slots": check.slots }))).collect::<IndexMap<_, _>>(),
+        "checks": checks.collect::<IndexMap<_, _>>(),
         "state_dir": config.paths.state_dir.to_string_lossy(),
         "cooldowns": cooldowns,
         "spares": spares,
@@ -73,7 +76,6 @@ pub fn run(args: Args, globals: &Globals) -> Result<Exit> {
     Ok(Exit::Success)
 }
 
-/// A long entry goes on under its start, after a comma.
 fn section<T>(
     text: &mut String,
     title: &str,
@@ -83,15 +85,7 @@ fn section<T>(
     let Some(width) = entries.keys().map(String::len).max() else { return };
     let _ = writeln!(text, "\n{STRONG}{title}{STRONG:#}");
     for (name, entry) in entries {
-        let mut line = format!("  {name:width$} ");
-        for part in describe(entry).split_inclusive(", ") {
-            let has_a_part = line.len() > width + 3;
-            if has_a_part && line.len() + part.len() > LINE_WIDTH {
-                let _ = writeln!(text, "{}", one_line(&line));
-                line = " ".repeat(width + 3);
-            }
-            let _ = write!(line, " {}", part.trim_end());
-        }
-        let _ = writeln!(text, "{}", one_line(&line));
+        let name = one_line(name);
+        let _ = writeln!(text, "{}", hanging(&format!("  {name:width$}  "), &describe(entry)));
     }
 }

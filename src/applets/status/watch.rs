@@ -2,6 +2,7 @@
 
 use std::io::{self, IsTerminal};
 
+use rustix::termios::{LocalModes, OptionalActions, tcgetattr, tcgetpgrp, tcsetattr};
 use serde_json::json;
 
 use crate::common::config::Config;
@@ -23,12 +24,25 @@ pub fn run(config: &Config, globals: &Globals) -> Result<()> {
         let (tasks, slots) = (tasks.clone(), slots.clone());
         let draw = move || frame(&tasks, &slots).unwrap_or_else(|error| error.to_string());
         if let Some(_footer) = Footer::show(draw) {
-            reactor.next(None)?;
+            without_echo(|| reactor.next(None))?;
         }
     }
     let leases = lease::status()?;
     let report = json!({ "slots": leases.slots, "queue": leases.queue, "live": tasks.live_ids() });
     globals.print(&report, frame(&tasks, &slots)?)
+}
+
+/// An echoed newline would move the cursor from where the footer starts.
+fn without_echo<T>(wait: impl FnOnce() -> T) -> T {
+    let is_foreground = tcgetpgrp(io::stdin()) == Ok(rustix::process::getpgrp());
+    let Some(usual) = tcgetattr(io::stdin()).ok().filter(|_| is_foreground) else { return wait() };
+    let mut silent = usual.clone();
+    silent.local_modes -= LocalModes::ECHO;
+    // A terminal that is gone echoes nothing.
+    let _ = tcsetattr(io::stdin(), OptionalActions::Now, &silent);
+    let outcome = wait();
+    let _ = tcsetattr(io::stdin(), OptionalActions::Flush, &usual);
+    outcome
 }
 
 fn frame(tasks: &Tasks, configured_slots: &[String]) -> Result<String> {

@@ -17,8 +17,8 @@ use nix::unistd::Pid;
 use crate::common::error::{Context, Result};
 use crate::common::fifo::{Fifo, Peer};
 use crate::common::reactor::{CANCEL_SIGNALS, Event, Reactor};
-use crate::common::tasks::spool::{Lane, Spool, Ticket};
-use crate::common::{files, process, sys};
+use crate::common::tasks::spool::{Label, Lane, Spool, Ticket};
+use crate::common::{files, process, sys, units};
 
 const IDLE_EXIT: Duration = Duration::from_secs(5);
 
@@ -93,11 +93,12 @@ impl<'a> Supervisor<'a> {
         loop {
             self.bell.drain();
             self.forget_the_dead()?;
-            let has_queue = self.start_runners()?;
+            let next_overdue = self.start_runners()?;
             self.start_chore()?;
-            let is_idle = !stay && !has_queue && self.runners.is_empty() && self.chore.is_none();
-            match self.reactor.next(is_idle.then(|| Instant::now() + IDLE_EXIT))? {
-                Event::Deadline => return Ok(false),
+            let is_idle = !stay && self.runners.is_empty() && self.chore.is_none();
+            let pause = if is_idle { Some(IDLE_EXIT) } else { next_overdue };
+            match self.reactor.next(pause.map(|pause| Instant::now() + pause))? {
+                Event::Deadline if is_idle => return Ok(false),
                 Event::Signal(signal) if signal.ssi_signo != Signal::SIGCHLD as u32 => {
                     return Ok(true);
                 }
@@ -123,36 +124,42 @@ impl<'a> Supervisor<'a> {
         Ok(())
     }
 
-    /// Each lane gets a runner a seat, and one a core for checkouts and checks. True if tickets remain.
-    fn start_runners(&mut self) -> Result<bool> {
+    /// Each lane gets a runner a seat, and one a core for checkouts and checks. Returns the time
+    /// until a ticket that is left waiting falls overdue.
+    fn start_runners(&mut self) -> Result<Option<Duration>> {
         let cores = std::thread::available_parallelism().map_or(2, |cores| cores.get().max(2));
         let (mut busy, mut started): (HashMap<Lane, usize>, HashSet<String>) = Default::default();
-        for (lane, id) in self.runners.keys().filter_map(|fifo| Lane::of_ticket(fifo)) {
-            *busy.entry(lane).or_default() += 1;
-            started.insert(id.to_owned());
+        for label in self.runners.keys().filter_map(|fifo| Label::of(fifo)) {
+            *busy.entry(label.lane).or_default() += 1;
+            started.insert(label.id);
         }
-        let tickets = files::entries(&self.spool.queue());
-        for ticket in &tickets {
-            let Some((lane, _)) = Lane::of_ticket(ticket).filter(|(_, id)| !started.contains(*id))
-            else {
+        let (now, mut next_overdue) = (units::now_ms(), u64::MAX);
+        for ticket in files::entries(&self.spool.queue()) {
+            let Some(mut label) = Label::of(&ticket).filter(|it| !started.contains(&it.id)) else {
                 continue;
             };
-            let (most, busy) = (lane.seats as usize + cores, busy.entry(lane).or_default());
-            if *busy < most {
+            if label.overdue_at <= now {
+                // Its runner will not wait for a slot, and so need not wait for those that do.
+                label.lane = Lane { name: "overdue".into(), seats: 0 };
+            }
+            let busy = busy.entry(label.lane.clone()).or_default();
+            if *busy < label.lane.seats as usize + cores {
                 *busy += 1;
-                if let Err(error) = self.start_runner(ticket) {
+                if let Err(error) = self.start_runner(&ticket, &label) {
                     tracing::warn!("{error}");
-                    files::remove(ticket)?;
+                    files::remove(&ticket)?;
                     self.reactor.again(());
                 }
+            } else if label.overdue_at > now {
+                next_overdue = next_overdue.min(label.overdue_at);
             }
         }
-        Ok(!tickets.is_empty())
+        Ok((next_overdue < u64::MAX).then(|| Duration::from_millis(next_overdue - now)))
     }
 
-    fn start_runner(&mut self, path: &Path) -> Result<()> {
+    fn start_runner(&mut self, path: &Path, label: &Label) -> Result<()> {
         let ticket: Ticket = files::read_json(path)?;
-        let fifo = self.spool.0.join("started").join(path.file_name().unwrap_or_default());
+        let fifo = self.spool.0.join("started").join(label.file_name());
         let life = Fifo::create(&fifo)?;
         let spawn = |mut command: Command| {
             command.arg("spooled").arg(path).env_clear().envs(&ticket.env);

@@ -9,6 +9,7 @@ mod lookup;
 mod options;
 mod plan;
 mod progress;
+mod protection;
 mod recover;
 mod runner;
 mod scratch_index;

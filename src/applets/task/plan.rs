@@ -4,13 +4,12 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use ignore::gitignore::Gitignore;
-
 use super::options::{CheckChoice, Options};
+use super::protection::Protection;
 use super::site::uncommitted;
 use super::{Session, cluster, id};
 use crate::common::config::cluster::Cluster;
-use crate::common::config::task::{self, Check};
+use crate::common::config::task::Check;
 use crate::common::config::{self, Config};
 use crate::common::error::{Context, Error, Result};
 use crate::common::exit::Exit;
@@ -29,7 +28,7 @@ pub struct Plan {
     pub steps: Vec<Step>,
     pub fresh_worktree_per_step: bool,
     pub checks: Vec<(String, Check)>,
-    pub protected: Gitignore,
+    pub protected: Protection,
     pub venue: Venue,
 }
 
@@ -114,13 +113,13 @@ impl Plan {
         let (steps, fresh_worktree_per_step) = steps(&options, config)?;
         let venue = venue(&options, config)?;
         let origin = origin(&options)?;
+        config.refuse_section_within(&origin.repo.root)?;
         let settings = config.repo(&origin.repo.root, &origin.repo.common_dir);
         let defaults: Vec<_> = settings.checks.iter().cloned().map(CheckChoice::Check).collect();
         let choices = if options.checks.0.is_empty() { &defaults } else { &options.checks.0 };
         let checks = choices.iter().map(|choice| check(choice, config)).collect::<Result<_>>()?;
-        let protected =
-            task::globs(&[&config.protect[..], &settings.protect, &options.protect].concat());
-        let protected = protected.context("--protect").map_err(Error::into_usage)?;
+        let globs = [&config.protect[..], &settings.protect, &options.protect].concat();
+        let protected = Protection::new(&globs, &origin.repo.root)?;
         let plan = Self {
             options,
             prompt,
@@ -139,7 +138,12 @@ impl Plan {
     fn preflight(&self, config: &Config) -> Result<()> {
         if !matches!(self.venue, Venue::Cluster { .. }) {
             self.slots(config)?;
-            return self.steps.iter().try_for_each(|step| step.worker.preflight());
+            let found = self.steps.iter().try_for_each(|step| step.worker.preflight());
+            let ladder = self.options.ladder.as_deref().unwrap_or("default");
+            return match self.options.worker {
+                Some(_) => found,
+                None => found.context(format_args!("ladder.{ladder}")),
+            };
         }
         for Step { worker, replica, .. } in &self.steps {
             if replica.as_ref().is_some_and(|replica| !worker.has_replica(replica)) {
@@ -195,6 +199,8 @@ fn refuse_bad_values(options: &Options, prompt: &str) -> Result<()> {
     options.id.iter().try_for_each(|given| id::validate(given))?;
     let fault = if prompt.trim().is_empty() {
         "the prompt is empty"
+    } else if options.id.as_deref() == Some(id::LAST) {
+        "--id last is reserved: `last` stands for the newest task"
     } else if options.timeout.is_some_and(|seconds| seconds.0.is_zero()) {
         "--timeout must be more than 0"
     } else if !PRIORITIES.contains(&options.priority) {

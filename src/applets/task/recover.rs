@@ -92,6 +92,8 @@ pub fn withdraw(session: &Session, id: &str) -> Result<bool> {
     let Life::Spooled(ticket) = session.tasks.life(id)? else { return Ok(false) };
     files::remove(&ticket)?;
     let mut record = Record { cleanup: Cleanup::Removed, ..folder.read_record()? };
+    record.elapsed_ms = record.created_at_ms.map_or(0, |then| units::now_ms().saturating_sub(then));
+    record.queue_wait_ms = record.elapsed_ms;
     record.end(Status::Cancelled);
     session.tasks.commit(&record).map(|()| true)
 }

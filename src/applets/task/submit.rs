@@ -9,7 +9,7 @@ use super::{Session, id};
 use crate::common::error::{Context, Error, Result};
 use crate::common::fifo::Fifo;
 use crate::common::tasks::record::{self, Phase, Placement, Record, Status};
-use crate::common::tasks::spool::{Lane, Spool, Ticket};
+use crate::common::tasks::spool::{Label, Lane, Spool, Ticket};
 use crate::common::{files, text, units};
 
 /// Refuses a given id whose folder, worktree or branch is taken.
@@ -42,8 +42,10 @@ pub fn here(session: &Session, plan: &Plan) -> Result<(Record, Fifo)> {
 pub fn queued(session: &Session, plan: &Plan, spool: &Spool) -> Result<Record> {
     let (lane, program) = (lane(session, plan)?, std::env::current_exe()?);
     let env = plan.environment(&session.config);
+    let patience = plan.options.wait_timeout.filter(|_| lane.seats > 0).map(|seconds| seconds.0);
     let submit = |id: &str| {
-        let path = spool.ticket_path(id, &lane, plan.options.priority);
+        let label = Label::new(id, lane, plan.options.priority, patience);
+        let path = spool.queue().join(label.file_name());
         session.tasks.mark_live(id, Some(path.clone()))?;
         let (config, state_dir) = (session.config.path.clone(), session.tasks.state_dir.clone());
         spool.submit(&path, &Ticket { program, env, config, state_dir, id: id.into() })

@@ -3,8 +3,11 @@
 use std::fmt::{self, Display, Formatter};
 use std::time::Duration;
 
+use crate::common::exit::Exit;
 use crate::common::output::{BAD, CAUTION, FAINT, GOOD, STRONG};
-use crate::common::tasks::record::{Attempt, CheckResult, Cleanup, Diff, Record, Status, spelled};
+use crate::common::tasks::record::{
+    Attempt, CheckResult, Cleanup, Diff, Phase, Record, Status, spelled,
+};
 use crate::common::text::{self, one_line, printable};
 use crate::common::units;
 use crate::common::worker::Kind;
@@ -76,7 +79,7 @@ pub fn cells(record: &Record) -> Vec<String> {
     let style = style(record.status);
     let patch = match (record.queue_position, record.phase, &record.diff) {
         (Some(position), ..) => format!("(#{position})"),
-        (_, Some(phase), _) => format!("({})", spelled(phase)),
+        (_, Some(phase), _) => format!("({})", activity(phase)),
         (.., Some(diff)) if diff.files > 0 => format!("+{} -{}", diff.insertions, diff.deletions),
         _ => String::new(),
     };
@@ -101,8 +104,20 @@ fn state(record: &Record) -> String {
     let worker = printable(&record.worker);
     match (record.phase, record.queue_position) {
         (_, Some(position)) => format!("{worker}, number {position} in the queue"),
-        (Some(phase), _) => format!("{worker}, {}", spelled(phase)),
+        (Some(phase), _) => format!("{worker}, {}", activity(phase)),
         _ => format!("{worker}, {}", brief(record.elapsed_ms)),
+    }
+}
+
+fn activity(phase: Phase) -> &'static str {
+    match phase {
+        Phase::Spooled | Phase::Waiting => "waiting",
+        Phase::Checkout => "checking out",
+        Phase::Setup => "setting up",
+        Phase::Worker => "working",
+        Phase::Capture => "capturing",
+        Phase::Checks => "checking",
+        Phase::Baseline => "checking the base",
     }
 }
 
@@ -177,6 +192,11 @@ fn notices(record: &Record) -> Vec<String> {
             )
         })
     };
+    if record.checks.iter().any(|check| check.exit == Exit::NotFound.code()) {
+        notices.push(
+            "a check's program was not found; in a virtualenv, name it as .venv/bin/NAME".into(),
+        );
+    }
     notices.extend(record.attempts.iter().filter_map(|attempt| {
         refused(&attempt.refused_hosts, format!("worker.{}", attempt.worker))
     }));

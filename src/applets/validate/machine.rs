@@ -14,7 +14,7 @@ use crate::common::error::{Context, Error, Result};
 use crate::common::jail::{self, Spec};
 use crate::common::process::{End, Job, Tail};
 use crate::common::worker::{self, Step, Worker};
-use crate::common::{files, lease};
+use crate::common::{files, lease, paths};
 
 const TIME_LIMIT: Duration = Duration::from_secs(60);
 
@@ -40,7 +40,18 @@ pub fn check(config: &Config) -> Vec<Check> {
         let tried = try_worker(worker, has_jail, config);
         checks.push(Check::new(format!("worker.{}", worker.name), tried));
     }
+    for path in config.repos.keys() {
+        checks.push(Check::new("repo", try_checkout(path)));
+    }
     checks
+}
+
+fn try_checkout(path: &Path) -> Result<String> {
+    if paths::expand(path)?.join(".git").exists() {
+        return Ok(format!("{} is a checkout", path.display()));
+    }
+    let cause = format!("{} is not the top of a checkout", path.display());
+    Err(Error::runtime(cause).hint("its section applies to no task: correct its path"))
 }
 
 /// Those that the config names, and the built-in ones that are installed.

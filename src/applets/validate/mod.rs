@@ -71,8 +71,10 @@ impl Display for Report {
         let width = self.checks.iter().map(|check| check.name.len()).max().unwrap_or(0);
         for Check { name, ok, detail } in &self.checks {
             let (style, mark) = if *ok { (GOOD, "ok  ") } else { (BAD, "FAIL") };
-            let line = text::printable(&format!("{name:width$}  {detail}"));
-            writeln!(f, "{style}{mark}{style:#}  {line}")?;
+            let lead = format!("{style}{mark}{style:#}  {:width$}  ", text::one_line(name));
+            // A remedy may hold a command, which must stay on one line to be pasted.
+            let whole = || format!("{lead}{}", text::printable(detail));
+            writeln!(f, "{}", if *ok { text::hanging(&lead, detail) } else { whole() })?;
         }
         Ok(())
     }

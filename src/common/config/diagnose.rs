@@ -23,7 +23,8 @@ pub fn explain(source: &str, error: &toml::de::Error) -> Error {
     }
     let line = line_of(error.span().map_or(0, |span| span.start));
     let quoted = source.lines().nth(line - 1).unwrap_or_default().trim();
-    Error::runtime(format!("line {line}: {}: {}", error.message(), text::head(quoted, 200)))
+    let cause = text::in_plain_words(error.message());
+    Error::runtime(format!("line {line}: {cause}: {}", text::head(quoted, 200)))
 }
 
 pub fn wrong_version(found: Option<i64>) -> Error {

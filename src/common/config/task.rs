@@ -83,14 +83,26 @@ fn yes() -> bool {
 impl Config {
     /// The section for a checkout, or else for the main checkout of its repository.
     pub fn repo(&self, root: &Path, common_dir: &Path) -> RepoConfig {
-        let section = |wanted: &Path| {
-            let names = |path: &Path| {
-                paths::expand(path)
-                    .is_ok_and(|path| path.canonicalize().is_ok_and(|real| real == wanted))
-            };
-            self.repos.iter().find(|(path, _)| names(path)).map(|(_, section)| section.clone())
+        let section = |wanted: &Path| self.sections().find(|(folder, _)| folder == wanted);
+        let found = section(root).or_else(|| section(common_dir.parent()?));
+        found.map(|(_, section)| section.clone()).unwrap_or_default()
+    }
+
+    /// Its checks and protection were meant for this checkout, and would not apply.
+    pub fn refuse_section_within(&self, root: &Path) -> Result<()> {
+        let is_stray = |folder: &PathBuf| {
+            folder != root && folder.ancestors().find(|it| it.join(".git").exists()) == Some(root)
         };
-        section(root).or_else(|| section(common_dir.parent()?)).unwrap_or_default()
+        self.sections().map(|(folder, _)| folder).find(is_stray).map_or(Ok(()), |folder| {
+            Err(Error::runtime(format!("repo.{folder:?} is not the top of a checkout"))
+                .hint(format!("name it repo.{root:?}")))
+        })
+    }
+
+    /// Those whose folder exists, by its real path.
+    fn sections(&self) -> impl Iterator<Item = (PathBuf, &RepoConfig)> {
+        let real = |path| paths::expand(path).ok()?.canonicalize().ok();
+        self.repos.iter().filter_map(move |(path, section)| Some((real(path)?, section)))
     }
 }
 

@@ -17,6 +17,8 @@ pub struct Spec {
     pub workdir: PathBuf,
     /// Where `workdir` appears. Its own path stays valid, as a link to there.
     pub mount_at: Option<PathBuf>,
+    /// Makes that link even where it lies in the folder itself, for a caller that relies on it.
+    pub needs_own_path: bool,
     /// Where the command starts: relative to `workdir`, or absolute.
     pub cwd: Option<PathBuf>,
     /// Makes `workdir` copy-on-write. Writes gather in this folder, for successive commands.

@@ -15,7 +15,6 @@ use crate::common::process::{Guard, Mark, TreeGone};
 /// Dropping it frees the slot. A job borrows its guard, so that cannot happen while the job lives.
 pub struct Lease {
     pub slot: Slot,
-    pub waited: Duration,
     dir: PathBuf,
     seats: Vec<Seat>,
     _batons: Vec<File>,
@@ -33,10 +32,8 @@ impl Lease {
         let held = seats.iter().map(Seat::as_fd).chain(batons.iter().map(File::as_fd));
         let guard =
             Guard { descriptors: held.map(|fd| fd.as_raw_fd()).collect(), mark: Mark::fresh() };
-        let (slot, waited) = (slot.clone(), Duration::ZERO);
         Ok(Self {
-            slot,
-            waited,
+            slot: slot.clone(),
             dir,
             seats,
             _batons: batons,

@@ -37,6 +37,8 @@ pub struct Request {
     /// Prefers the free slot that last served this key.
     pub affinity: Option<String>,
     pub wait_timeout: Option<Duration>,
+    /// How much of `wait_timeout` was spent elsewhere.
+    pub already_waited: Duration,
     /// What `lease status` shows.
     pub command: String,
     pub task: Option<String>,

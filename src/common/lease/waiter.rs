@@ -79,7 +79,6 @@ pub fn wait(request: &Request, slots: Vec<&Slot>) -> Result<Lease> {
         waiter.fence(tree)?;
     }
     lease.write_records(request)?;
-    lease.waited = waiter.asked.elapsed();
     Ok(lease)
 }
 
@@ -189,7 +188,8 @@ impl Waiter<'_> {
     }
 
     fn give_up_at(&self) -> Option<Instant> {
-        self.request.wait_timeout.map(|timeout| self.asked + timeout)
+        let Request { wait_timeout, already_waited, .. } = self.request;
+        wait_timeout.map(|timeout| self.asked + timeout.saturating_sub(*already_waited))
     }
 
     fn check_timeout(&self) -> Result<()> {
@@ -209,8 +209,9 @@ impl Waiter<'_> {
             let lines = slot.lock_names().map(|name| Line::read(&self.dir, name));
             let ahead = lines.map(|line| line.places.partition_point(|place| *place < us)).max();
             let holders = status::holders_of(&self.dir, slot);
+            let ahead = ahead.filter(|ahead| *ahead > 0).map(|ahead| format!(" ({ahead} ahead)"));
             let ahead = ahead.unwrap_or_default();
-            output::note(format_args!("waiting for {} ({ahead} ahead){holders}", slot.name));
+            output::note(format_args!("waiting for {}{ahead}{holders}", slot.name));
         }
     }
 }

@@ -85,9 +85,11 @@ fn phase(record: &Record) -> String {
 
 fn time_in_phase(record: &Record) -> String {
     let clock = |millis| units::clock(Duration::from_millis(millis));
+    // A task that goes from one queue to another is still waiting.
+    let before = if record.phase == Some(Phase::Waiting) { record.queue_wait_ms } else { 0 };
     let used = record.phase_started_ms.map_or(0, |start| units::now_ms().saturating_sub(start));
-    let limit = record.phase_limit_ms.map(|limit| format!(" of {}", clock(limit)));
-    format!("{}{}", clock(used), limit.unwrap_or_default())
+    let limit = record.phase_limit_ms.map(|limit| format!(" of {}", clock(before + limit)));
+    format!("{}{}", clock(before + used), limit.unwrap_or_default())
 }
 
 impl Display for Board {

@@ -72,7 +72,7 @@ impl Mark {
     }
 }
 
-/// Seeded anew each time: a fork would repeat its parent's random numbers.
+/// With a seed from the kernel: a repeat would kill another's tree.
 fn random(range: Range<u64>) -> u64 {
     let seed = RandomState::new().hash_one((std::process::id(), Instant::now()));
     fastrand::Rng::with_seed(seed).u64(range)

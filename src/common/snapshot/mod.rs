@@ -98,6 +98,11 @@ impl Snapshot {
         })
     }
 
+    /// Every file and folder.
+    pub fn paths(&self) -> impl Iterator<Item = PathBuf> {
+        self.listings().flat_map(|(folder, names)| names.map(|name| folder.join(name)))
+    }
+
     fn folders(&self) -> impl Iterator<Item = Folder<'_>> {
         let mut rest = &self.0[..];
         iter::from_fn(move || {

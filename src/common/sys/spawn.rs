@@ -21,6 +21,8 @@ pub fn fork(body: impl FnOnce() -> i32) -> io::Result<Pid> {
     match unsafe { nix::unistd::fork() }? {
         ForkResult::Parent { child } => Ok(child),
         ForkResult::Child => {
+            // Else it would repeat its parent's random names.
+            fastrand::seed(fastrand::u64(..) ^ u64::from(std::process::id()));
             let code = catch_unwind(AssertUnwindSafe(body)).unwrap_or(libc::EXIT_FAILURE);
             // SAFETY: it ends the process, with none of the parent's exit handlers.
             unsafe { libc::_exit(code) }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use super::record::{Phase, Record};
-use super::spool::Lane;
+use super::spool::Label;
 use super::{Life, Tasks};
 use crate::common::error::Result;
 use crate::common::{files, lease};
@@ -37,9 +37,5 @@ pub fn place(tasks: &Tasks, records: &mut [Record]) -> Result<()> {
 
 /// How many tickets are ahead of each task in one spool's queue.
 pub fn places(queue: &Path) -> HashMap<String, usize> {
-    files::entries(queue)
-        .iter()
-        .filter_map(|ticket| Some(Lane::of_ticket(ticket)?.1.to_owned()))
-        .zip(0..)
-        .collect()
+    files::entries(queue).iter().filter_map(|ticket| Some(Label::of(ticket)?.id)).zip(0..).collect()
 }

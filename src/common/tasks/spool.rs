@@ -5,12 +5,13 @@ use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use crate::common::error::{Context, Result};
 use crate::common::fifo::Peer;
-use crate::common::units::Span;
+use crate::common::units::{self, Span};
 use crate::common::{files, paths, process, sys, text};
 
 /// What weir and git need to find their own files.
@@ -36,6 +37,16 @@ pub struct Lane {
     pub name: String,
     /// How many of them can hold a slot at once.
     pub seats: u32,
+}
+
+/// What a ticket's name says, so that the supervisor need open only those that it starts.
+pub struct Label {
+    /// Sorting by it gives the order of service.
+    order: i64,
+    pub lane: Lane,
+    /// When its wait for a slot runs out, in Unix milliseconds.
+    pub overdue_at: u64,
+    pub id: String,
 }
 
 /// Background work on one worktree root: make these spares, then empty the trash.
@@ -92,17 +103,6 @@ impl Spool {
         self.0.join("bell")
     }
 
-    /// Named so that sorting gives the order of service. Each step of priority is worth a minute's wait.
-    pub fn ticket_path(&self, id: &str, lane: &Lane, priority: i8) -> PathBuf {
-        let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as i64;
-        self.queue().join(format!(
-            "{:020}.{}.{}.{id}",
-            now - i64::from(priority) * 60_000_000,
-            lane.name,
-            lane.seats
-        ))
-    }
-
     pub fn submit(&self, path: &Path, ticket: &Ticket) -> Result<()> {
         files::private_dir(&self.queue())?;
         files::replace(path, &serde_json::to_vec(ticket)?)
@@ -131,14 +131,28 @@ impl Spool {
     }
 }
 
-impl Lane {
-    /// With the task's id.
-    pub fn of_ticket(path: &Path) -> Option<(Self, &str)> {
-        let mut parts = path.file_name()?.to_str()?.split('.').skip(1);
-        Some((
-            Self { name: parts.next()?.into(), seats: parts.next()?.parse().ok()? },
-            parts.next()?,
-        ))
+impl Label {
+    /// Each step of priority is worth a minute's wait.
+    pub fn new(id: &str, lane: Lane, priority: i8, patience: Option<Duration>) -> Self {
+        let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default();
+        let order = now.as_micros() as i64 - i64::from(priority) * 60_000_000;
+        let overdue_at = patience.map_or(u64::MAX, |patience| units::millis(now + patience));
+        Self { order, lane, overdue_at, id: id.into() }
+    }
+
+    pub fn of(ticket: &Path) -> Option<Self> {
+        let mut parts = ticket.file_name()?.to_str()?.split('.');
+        Some(Self {
+            order: parts.next()?.parse().ok()?,
+            lane: Lane { name: parts.next()?.into(), seats: parts.next()?.parse().ok()? },
+            overdue_at: parts.next()?.parse().ok()?,
+            id: parts.next()?.into(),
+        })
+    }
+
+    pub fn file_name(&self) -> String {
+        let Self { order, lane: Lane { name, seats }, overdue_at, id } = self;
+        format!("{order:020}.{name}.{seats}.{overdue_at}.{id}")
     }
 }
 

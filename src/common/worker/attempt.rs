@@ -144,7 +144,18 @@ impl Worker {
         let outcome = match kind {
             Kind::Ok => Outcome::default(),
             Kind::Quota => self.quota_on_stderr(evidence),
-            _ => hindrance(&evidence.report).unwrap_or_default(),
+            _ => hindrance(&evidence.report).unwrap_or_else(|| {
+                let meaning = match kind {
+                    Kind::Timeout => ": it ran out of time; allow more with --timeout",
+                    Kind::Empty => ": it produced nothing",
+                    Kind::Denied => ": it was denied actions",
+                    Kind::JailRefused => ": its jail refused; see `weir validate --deep`",
+                    Kind::Usage => ": it refused its options; see replica_args and model_args",
+                    _ => "",
+                };
+                let detail = format!("worker `{}` exited with code {exit}{meaning}", self.name);
+                Outcome { detail: Some(detail), ..Outcome::default() }
+            }),
         };
         Outcome { exit, kind, ..outcome }
     }

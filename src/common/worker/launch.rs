@@ -73,7 +73,8 @@ impl Worker {
         mut values: Values,
     ) -> Result<Launch<'a>> {
         let mut spec = self.furnish(call.jail.clone(), call.slot, &mut values)?;
-        let prompt = path::absolute(call.prompt_file)?;
+        spec.needs_own_path = true;
+        let prompt = call.prompt_file.canonicalize().at(call.prompt_file)?;
         spec.mounts.push(Mount::ReadOnly { from: prompt.clone(), to: prompt.clone() });
         let jail = spec.prepare(call.scratch)?;
         // A spec vouches for its folder, and only a task's own worktree needs no proof.

@@ -86,10 +86,10 @@ fn a_patch_applies_after_git_has_pruned_its_base() {
 }
 
 #[test]
-fn clean_skips_a_worktree_with_the_users_staged_or_ignored_files() {
+fn clean_skips_a_worktree_that_the_user_has_locked_or_staged_files_in() {
     let project = Project::new();
     for (id, later) in
-        [("staged", "echo mine > n; git add n; rm n"), ("ignored", "echo mine > notes.log")]
+        [("staged", "echo mine > n; git add n; rm n"), ("locked", "git worktree lock .")]
     {
         project.edit("echo 2 > a.txt", &["--id", id], 0);
         project.sh(&project.wt_root().join(id), later);

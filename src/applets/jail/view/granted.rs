@@ -34,7 +34,8 @@ impl View {
         self.entries.insert(self.home.clone(), Entry::Temporary);
         for alias in [&spec.workdir, &self.workdir.clone()] {
             let alias = self.resolved(alias);
-            if self.under(&alias).next().is_none() {
+            let is_wanted = spec.needs_own_path || !alias.starts_with(&self.top);
+            if is_wanted && self.under(&alias).next().is_none() {
                 self.entries.insert(alias, Entry::Link(self.top.clone()));
             }
         }

@@ -41,6 +41,7 @@ pub fn run(args: Args, session: &Session) -> Result<Exit> {
     let _alone = repo.lock_administration()?;
     let changed = apply(&repo, &record).map_err(|error| error.within("nothing was applied"))?;
     let summary = match changed.len() {
+        0 if record.tree == record.base_tree => "nothing to apply: the task changed nothing".into(),
         0 => format!("nothing to apply: {} already has all of it", repo.root.display()),
         count => format!(
             "applied {}: {} changed in {}, uncommitted",

@@ -20,6 +20,7 @@ use crate::common::tasks::spool::Spool;
 use crate::common::{output, reactor, text};
 
 const FILE_LIMIT: ByteSize = ByteSize::mib(256);
+const LINE_LIMIT: ByteSize = ByteSize::mib(2);
 const TASK_LIMIT: usize = 100_000;
 
 #[derive(clap::Args)]
@@ -102,7 +103,14 @@ impl Batch<'_> {
     }
 
     fn plan(&mut self, line: &str) -> Result<Plan> {
-        let not_an_object = |error| Error::usage(format!("it is not one JSON object: {error}"));
+        if line.len() as u64 > LINE_LIMIT.as_u64() {
+            return Err(Error::usage(format!("it is longer than the limit of {LINE_LIMIT}"))
+                .hint("put a long prompt in a file, and give it as prompt_file"));
+        }
+        let not_an_object = |error: serde_json::Error| {
+            let cause = error.to_string().replace("line 1 column", "column");
+            Error::usage(format!("it is not one JSON object: {cause}"))
+        };
         let mut options =
             overlay(&self.defaults, serde_json::from_str(line).map_err(not_an_object)?)?;
         let prompt = options.take_prompt()?;
@@ -146,7 +154,7 @@ fn overlay(defaults: &Map<String, Value>, line: Map<String, Value>) -> Result<Op
         };
         // One at a time, so that an error can name the key.
         serde_json::from_value::<Options>(json!({ &key: value }))
-            .map_err(|error| Error::usage(format!("{key}: {error}")))?;
+            .map_err(|error| Error::usage(format!("{key}: {}", text::in_plain_words(error))))?;
         own.insert(key, value);
     }
     let displaces = |default: &str| match default {
@@ -207,10 +215,13 @@ fn follow(session: &Session, ids: &[String], id_width: usize) -> Result<Exit> {
     }
     drop(progress);
     output::note(format_args!("{} of {} ok", ids.len() - failures.len(), ids.len()));
-    let first_failure = ids.iter().find_map(|id| failures.get(id));
+    let first_failure = ids.iter().find_map(|id| failures.get_key_value(id));
+    if let Some((id, _)) = first_failure {
+        output::note(format_args!("the first that failed: weir task show {id}"));
+    }
     Ok(if was_interrupted {
         Exit::Cancelled
     } else {
-        first_failure.map_or(Exit::Success, |status| status.exit())
+        first_failure.map_or(Exit::Success, |(_, status)| status.exit())
     })
 }

@@ -142,6 +142,10 @@ impl Cleaner<'_> {
         let worktrees: Vec<Worktree> = kept.map(|path| Worktree::at(path, &folder)).collect();
         let mut later = vec![];
         for worktree in &worktrees {
+            if !args.force && repo.is_some_and(|repo| worktree.is_locked(repo)) {
+                return Err(Error::runtime("its worktree is locked")
+                    .hint("use `git worktree unlock`, or --force"));
+            }
             later.extend(
                 Search { session, record: &record, worktree, is_merged: args.merged }.run(repo)?,
             );
@@ -206,7 +210,10 @@ impl Report {
         text.extend(
             self.skipped.iter().map(|Skipped { id, reason }| format!("skipped {id}: {reason}\n")),
         );
-        format!("{text}{free} {}", ByteSize(self.freed_bytes))
+        match text.as_str() {
+            "" => "nothing to remove".into(),
+            _ => format!("{text}{free} {}", ByteSize(self.freed_bytes)),
+        }
     }
 }
 

@@ -60,7 +60,7 @@ impl Args {
 fn print_table(args: &Args, session: &Session) -> Result<()> {
     let rows = args.gather(session, summary::cells)?;
     if rows.is_empty() {
-        output::note("no tasks");
+        output::note("no tasks match");
         return Ok(());
     }
     let mut table = Table::titled(&summary::TITLES, &["time"]);

@@ -41,7 +41,7 @@ pub fn run(args: Args, session: &Session) -> Result<Exit> {
         })
     };
     if args.follow && record.status.is_live() {
-        let mut watch = Watch::new(session, &[record.id])?;
+        let mut watch = Watch::new(session, std::slice::from_ref(&record.id))?;
         watch.add(&folder.0, WatchFlags::MODIFY)?;
         loop {
             print_news(false)?;
@@ -53,6 +53,9 @@ pub fn run(args: Args, session: &Session) -> Result<Exit> {
         }
     }
     print_news(true)?;
+    if printed.values().all(|bytes| *bytes == 0) {
+        output::note(format_args!("task {} has printed nothing", record.id));
+    }
     Ok(Exit::Success)
 }
 

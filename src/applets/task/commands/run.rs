@@ -14,11 +14,11 @@ use crate::common::{output, reactor, text};
 
 #[derive(clap::Args)]
 pub struct Args {
-    #[command(flatten)]
-    options: Options,
     /// Read the prompt from stdin
     #[arg(long, conflicts_with_all = ["prompt", "prompt_file"])]
     prompt_stdin: bool,
+    #[command(flatten)]
+    options: Options,
     /// Queue the task and return at once; `task wait` gives its result
     #[arg(long)]
     detach: bool,

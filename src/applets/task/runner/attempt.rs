@@ -19,10 +19,12 @@ impl Runner<'_> {
         let Some(remaining) = cooldowns.remaining(&step.worker.name, step.model()) else {
             return false;
         };
+        let model = step.model().map(|model| format!(":{model}")).unwrap_or_default();
         self.journal.record.error = Some(format!(
-            "{} hit its quota, and is cooling for another {}",
+            "{}{model} hit its quota, and is cooling for another {}; to try it sooner, remove {}",
             step.worker.name,
-            units::brief(remaining)
+            units::brief(remaining),
+            Cooldowns::file(&self.site.tasks.state_dir).display()
         ));
         self.journal.record.add_attempt(Attempt {
             exit: -1,
@@ -178,10 +180,9 @@ impl Runner<'_> {
     }
 
     fn refuse_protected(&mut self, captured: &Captured) -> Result<()> {
-        let is_protected = |path: &&String| {
-            self.plan.protected.matched_path_or_any_parents(path, false).is_ignore()
-        };
-        let touched: Vec<String> = captured.touched().filter(is_protected).cloned().collect();
+        let protected = &self.plan.protected;
+        let touched: Vec<_> =
+            captured.touched().filter(|it| protected.covers(it)).cloned().collect();
         if touched.is_empty() {
             return Ok(());
         }

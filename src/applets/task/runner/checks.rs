@@ -117,6 +117,7 @@ impl Runner<'_> {
         let lease = self.journal.lease(self.plan, slots, name)?;
         self.journal.enter(phase, Some(check.timeout()))?;
         let mut spec = Spec { cwd: check.cwd.clone(), ..view.clone() };
+        spec.needs_own_path = self.site.config.jail.command.is_some();
         spec.grant(&check.access);
         spec.gpus.extend(lease.iter().flat_map(|lease| lease.slot.gpu.clone()));
         let jail = spec.prepare(&self.site.scratch)?;

@@ -75,14 +75,14 @@ impl Journal {
             slots,
             priority: options.priority,
             affinity: Some(options.affinity.clone().unwrap_or_else(|| text::digest(prefix))),
-            wait_timeout: options
-                .wait_timeout
-                .map(|seconds| seconds.0.saturating_sub(already_waited)),
+            wait_timeout: options.wait_timeout.map(|seconds| seconds.0),
+            already_waited,
             command: user.into(),
             task: Some(self.record.id.clone()),
             state_dir: self.tasks.state_dir.clone(),
         };
-        self.enter(Phase::Waiting, request.wait_timeout)?;
+        let patience = request.wait_timeout.map(|timeout| timeout.saturating_sub(already_waited));
+        self.enter(Phase::Waiting, patience)?;
         let asked = Instant::now();
         let lease = lease::acquire(&request);
         self.record.queue_wait_ms += units::millis(asked.elapsed());
@@ -122,7 +122,12 @@ impl Journal {
         self.record.elapsed_ms = self.elapsed_ms();
         let committed = self.tasks.commit(&self.record);
         committed.map_err(|error| {
-            error.hint(format!("once that is mended: weir task show {}", self.record.id))
+            let Record { id, worktree, .. } = &self.record;
+            let error = error.hint(format!("once that is mended: weir task show {id}"));
+            match worktree.exists() {
+                true => error.hint(format!("the work is in {}", worktree.display())),
+                false => error,
+            }
         })?;
         Ok(self.record.clone())
     }

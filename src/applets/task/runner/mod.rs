@@ -7,12 +7,14 @@ mod journal;
 use std::path::Path;
 
 use super::plan::{Plan, Venue};
+use super::protection::Protection;
 use super::site::Site;
 use super::site::shared::Shared;
 use super::site::worktree::{self, Worktree};
 use super::{Session, cluster, id};
 use crate::common::error::Result;
 use crate::common::jail::Spec;
+use crate::common::snapshot::Snapshot;
 use crate::common::tasks::record::{Cleanup, Phase, Record, Status};
 use crate::common::worker::{Kind, Step};
 pub use journal::Journal;
@@ -140,9 +142,24 @@ impl Runner<'_> {
         self.wants_spares = worktree.is_large();
         self.worktrees.push(worktree.clone());
 
-        let mut shared = Shared::discover(&self.site, &worktree.path, &worktree.snapshot()?)?;
+        let tracked = worktree.snapshot()?;
+        self.note_idle_globs(&tracked)?;
+        let mut shared = Shared::discover(&self.site, &worktree.path, &tracked)?;
         self.set_up(&mut shared)?;
         Ok(Bench { worktree, shared })
+    }
+
+    /// A mistyped glob would protect nothing, in silence.
+    fn note_idle_globs(&mut self, tracked: &Snapshot) -> Result<()> {
+        for glob in &self.plan.options.protect {
+            let protection = Protection::new(std::slice::from_ref(glob), &self.site.repo.root)?;
+            let notice = format!("--protect {glob} matches nothing in the base");
+            let notices = &mut self.journal.record.notices;
+            if !protection.covers_any_of(tracked) && !notices.contains(&notice) {
+                notices.push(notice);
+            }
+        }
+        Ok(())
     }
 
     /// The jail for a worker or a check.

@@ -60,9 +60,7 @@ impl Setup {
         // What it makes may hold the checkout's path.
         let mut key =
             vec![site.repo.root.as_os_str().as_bytes().to_vec(), serde_json::to_vec(&command)?];
-        for path in
-            tracked.listings().flat_map(|(folder, names)| names.map(|name| folder.join(name)))
-        {
+        for path in tracked.paths() {
             if key_files.matched_path_or_any_parents(&path, false).is_ignore()
                 && files.join(&path).is_file()
             {

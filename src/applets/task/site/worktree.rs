@@ -110,6 +110,11 @@ impl Worktree {
         fs::read_to_string(self.seal_file()).is_ok_and(|then| now().is_ok_and(|now| now == then))
     }
 
+    /// By the user, with `git worktree lock`.
+    pub fn is_locked(&self, repo: &Repo) -> bool {
+        self.administration(repo).is_some_and(|dir| dir.join("locked").exists())
+    }
+
     pub fn is_large(&self) -> bool {
         self.snapshot_file.metadata().is_ok_and(|snapshot| snapshot.len() > SMALL_SNAPSHOT_BYTES)
     }
