@@ -19,6 +19,7 @@ pub mod output;
 pub mod paths;
 pub mod process;
 pub mod reactor;
+pub mod rejection;
 pub mod run;
 pub mod schema;
 pub mod snapshot;

@@ -9,8 +9,8 @@ use std::time::{Duration, Instant, SystemTime};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::error::{Context, Error, Result};
-use super::exit::Exit;
+use super::error::{Context, Result};
+use super::rejection::{Reason, Rejection};
 use super::units::{self, Span};
 use super::{files, output, paths};
 
@@ -54,31 +54,6 @@ pub struct Event {
     pub find_truncated: Option<bool>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Reason {
-    CommandNotAllowed,
-    MissingSubcommand,
-    SubcommandMustBeFirst,
-    SubcommandNotAllowed,
-    FlagNotAllowed,
-    EnvNotAllowed,
-    WorkerNotAllowed,
-    PathDenied,
-    ShellSyntax,
-    InvalidArguments,
-    InvalidFilter,
-    ExecutionError,
-    Cancelled,
-}
-
-/// Why a call gave no result.
-#[derive(Debug)]
-pub struct Rejection {
-    pub reason: Reason,
-    pub error: Error,
-}
-
 pub struct Log {
     dir: Option<PathBuf>,
     retention: Duration,
@@ -89,25 +64,6 @@ pub struct Log {
 impl Event {
     pub fn new(tool: &str) -> Event {
         Event { tool: tool.into(), ..Event::default() }
-    }
-}
-
-impl Reason {
-    pub fn with(self, error: Error) -> Rejection {
-        Rejection { reason: self, error }
-    }
-}
-
-impl Rejection {
-    pub fn invalid(error: Error) -> Rejection {
-        Reason::InvalidArguments.with(error)
-    }
-}
-
-impl From<Error> for Rejection {
-    fn from(error: Error) -> Rejection {
-        if error.exit == Exit::Cancelled { Reason::Cancelled } else { Reason::ExecutionError }
-            .with(error)
     }
 }
 

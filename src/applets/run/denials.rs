@@ -8,7 +8,8 @@ use serde::Serialize;
 use crate::common::error::Result;
 use crate::common::exit::Exit;
 use crate::common::globals::Globals;
-use crate::common::telemetry::{Event, Log, Reason};
+use crate::common::rejection::Reason;
+use crate::common::telemetry::{Event, Log};
 use crate::common::text;
 use crate::common::units::Span;
 

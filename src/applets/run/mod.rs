@@ -67,7 +67,7 @@ pub fn run(args: Args, globals: &Globals) -> Result<Exit> {
         ..Request::default()
     };
     let mut run_into = |streams: [&mut dyn Write; 2]| {
-        log.record(Event::new("run"), |event| {
+        log.record(attempt(&request), |event| {
             run::run(&request, &policy, args.limits, event, streams)
         })
     };
@@ -83,6 +83,11 @@ pub fn run(args: Args, globals: &Globals) -> Result<Exit> {
     let report = run_into([&mut stdout, &mut io::stderr()])?;
     notes(&report).for_each(output::note);
     exit_for(&report)
+}
+
+fn attempt(request: &Request) -> Event {
+    let command = shlex::try_join(request.words().iter().map(String::as_str)).ok();
+    Event { command, ..Event::new("run") }
 }
 
 fn split_at_equals(text: &str) -> (String, String) {

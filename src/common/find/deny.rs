@@ -8,7 +8,7 @@ use rustix::fs::Stat;
 use crate::common::error::Error;
 use crate::common::exit::Exit;
 use crate::common::paths;
-use crate::common::telemetry::{Reason, Rejection};
+use crate::common::rejection::{Reason, Rejection};
 
 const ALWAYS: [&str; 3] = ["/proc", "/sys", "/dev"];
 

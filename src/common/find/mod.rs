@@ -18,7 +18,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::common::error::{Error, Result};
-use crate::common::telemetry::{Event, Rejection};
+use crate::common::rejection::Rejection;
+use crate::common::telemetry::Event;
 use criteria::Criteria;
 use deny::Denied;
 pub use listing::Kind;

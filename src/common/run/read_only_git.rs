@@ -12,7 +12,7 @@ use std::time::Instant;
 use bstr::ByteSlice;
 use tempfile::TempDir;
 
-use super::{cancelled, job, policy};
+use super::{job, policy};
 use crate::common::error::{Context, Error, Result};
 use crate::common::exit::Exit;
 use crate::common::process::{End, Stream};
@@ -229,7 +229,7 @@ impl Inquiry<'_> {
                 Err(Error::runtime(format!("git {} exited with {code}", arguments.join(" ")))
                     .hint("weir needs git 2.31 or later"))
             }
-            End::Cancelled(_) => Err(cancelled()),
+            End::Cancelled(_) => Err(Error::cancelled()),
             _ => Err(Error::new(Exit::Timeout, "timed out reading the repository's config")),
         }
     }

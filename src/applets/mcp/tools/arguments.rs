@@ -4,7 +4,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
 use crate::common::error::{Error, Result};
-use crate::common::telemetry::Rejection;
+use crate::common::rejection::Rejection;
 
 /// The schema of an object with these properties and no others.
 pub fn object(required: &[&str], properties: Value) -> Value {

@@ -7,7 +7,8 @@ use serde_json::{Value, json};
 
 use super::{Reply, Tool, Tools, arguments, watched};
 use crate::common::find::{self, Bounds, Kind, Query, Search, Summary};
-use crate::common::telemetry::{Event, Rejection};
+use crate::common::rejection::Rejection;
+use crate::common::telemetry::Event;
 
 pub const TOOL: Tool = Tool { name: "find", describe, schema, is_read_only: true, call };
 

@@ -12,8 +12,9 @@ use serde_json::{Value, json};
 use crate::common::error::{Error, Result};
 use crate::common::find::Bounds;
 use crate::common::globals::Globals;
+use crate::common::rejection::Rejection;
 use crate::common::run::{Limits, Policy, PolicyArgs};
-use crate::common::telemetry::{self, Event, Log, Rejection};
+use crate::common::telemetry::{self, Event, Log};
 use tasks::TaskArgs;
 pub use watched::time_to_stop;
 
@@ -81,17 +82,14 @@ impl Tools {
     }
 
     pub fn call(&self, name: &str, arguments: Value, log: &mut Log) -> Reply {
-        let call = |event: &mut Event| {
-            let tool = self
-                .offered()
-                .find(|tool| tool.name == name)
-                .ok_or_else(|| Error::usage("unknown tool"))?;
-            event.command = arguments["command"].as_str().map(String::from);
+        let tool =
+            self.offered().find(|tool| tool.name == name).expect("the server has checked the name");
+        log.record(attempt(name, &arguments), |event| {
             let arguments = arguments::conform(arguments, &(tool.schema)(self), "arguments")
                 .map_err(Rejection::invalid)?;
             (tool.call)(self, arguments, event)
-        };
-        log.record(Event::new(name), call).unwrap_or_else(Reply::from)
+        })
+        .unwrap_or_else(Reply::from)
     }
 
     fn offered(&self) -> impl Iterator<Item = &'static Tool> {
@@ -105,6 +103,15 @@ impl Reply {
         Reply { text, is_error: false }
     }
 
+    fn with_footer(mut self, footer: &[String]) -> Reply {
+        if !footer.is_empty() {
+            let line_end =
+                if self.text.is_empty() || self.text.ends_with('\n') { "" } else { "\n" };
+            self.text += &format!("{line_end}\n---\n{}", footer.join("\n"));
+        }
+        self
+    }
+
     /// Text only: given `structuredContent` too, some clients drop the text.
     pub fn into_result(self) -> Value {
         json!({ "content": [{ "type": "text", "text": self.text }], "isError": self.is_error })
@@ -115,5 +122,14 @@ impl From<Error> for Reply {
     fn from(error: Error) -> Reply {
         let cause = crate::common::text::head(&error.cause, 4096).to_owned();
         Reply { text: [vec![cause], error.hints].concat().join("\n"), is_error: true }
+    }
+}
+
+/// What can be recorded of a call before its arguments are checked.
+pub fn attempt(name: &str, arguments: &Value) -> Event {
+    Event {
+        command: arguments["command"].as_str().map(String::from),
+        path: arguments["path"].as_str().map(String::from),
+        ..Event::new(name)
     }
 }

@@ -3,8 +3,9 @@
 use serde_json::{Value, json};
 
 use super::{Reply, Tool, Tools, arguments, command_line, watched};
+use crate::common::rejection::{Reason, Rejection};
 use crate::common::run::{self, End, Report, Request, filter};
-use crate::common::telemetry::{Event, Reason, Rejection};
+use crate::common::telemetry::Event;
 
 pub const TOOL: Tool = Tool { name: "run", describe, schema, is_read_only: false, call };
 
@@ -43,14 +44,13 @@ fn schema(_: &Tools) -> Value {
 
 fn call(tools: &Tools, arguments: Value, event: &mut Event) -> Result<Reply, Rejection> {
     let line = arguments["command"].as_str().unwrap_or_default();
-    event.command = Some(line.into());
     let words = command_line::split(line).map_err(|error| Reason::ShellSyntax.with(error))?;
     let request = Request {
         argv: words.into_iter().map(Into::into).collect(),
         ..arguments::parse(arguments)?
     };
     let (mut stdout, mut stderr) = (vec![], vec![]);
-    let mut report = watched::under_alarm(request.limits(tools.limits).timeout.0, || {
+    let mut report = watched::under_alarm(tools.limits.with(request.limits).timeout.0, || {
         run::run(&request, &tools.policy, tools.limits, event, [&mut stdout, &mut stderr])
     })?;
     share_byte_limit(&mut report, &mut stdout, &mut stderr);
@@ -60,7 +60,7 @@ fn call(tools: &Tools, arguments: Value, event: &mut Event) -> Result<Reply, Rej
         End::Failed(error) => Reply::from(error.clone()).text,
         _ => String::from_utf8_lossy(&stdout).into_owned(),
     };
-    Ok(Reply { text: with_footer(body, &footer(&report, &stderr)), is_error: report.is_failure() })
+    Ok(Reply { text: body, is_error: report.is_failure() }.with_footer(&footer(&report, &stderr)))
 }
 
 /// A client's limit is on the whole result. Where both streams want more, stderr gets a quarter.
@@ -80,12 +80,4 @@ fn footer(report: &Report, stderr: &[u8]) -> Vec<String> {
         (!stderr.is_empty()).then(|| format!("stderr={}", String::from_utf8_lossy(stderr).trim_end())),
     ];
     lines.into_iter().flatten().collect()
-}
-
-pub fn with_footer(body: String, footer: &[String]) -> String {
-    if footer.is_empty() {
-        return body;
-    }
-    let line_end = if body.is_empty() || body.ends_with('\n') { "" } else { "\n" };
-    format!("{body}{line_end}\n---\n{}", footer.join("\n"))
 }

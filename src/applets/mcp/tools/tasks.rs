@@ -7,13 +7,13 @@ use std::process::{Command, Stdio};
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
-use super::run::with_footer;
 use super::{Reply, Tool, Tools, arguments, watched};
 use crate::common::config::Config;
 use crate::common::error::{Context, Error, Result};
 use crate::common::exit::Exit;
-use crate::common::run::{Extent, Limits, Request};
-use crate::common::telemetry::{Event, Reason, Rejection};
+use crate::common::rejection::{Reason, Rejection};
+use crate::common::run::{Extent, Limits, Overrides};
+use crate::common::telemetry::Event;
 use crate::common::units::Seconds;
 use crate::common::worker::{Step, Worker};
 use crate::common::{process, sys, text};
@@ -199,7 +199,7 @@ fn wait(tools: &Tools, arguments: Value, _: &mut Event) -> Result<Reply, Rejecti
 }
 
 fn show(tools: &Tools, arguments: Value, _: &mut Event) -> Result<Reply, Rejection> {
-    let limits = arguments::parse::<Request>(arguments.clone())?.limits(tools.limits);
+    let limits = tools.limits.with(arguments::parse::<Overrides>(arguments.clone())?);
     if arguments["patch"] != true {
         return record(about(tools, "show", &[], &arguments), "", limits);
     }
@@ -209,7 +209,7 @@ fn show(tools: &Tools, arguments: Value, _: &mut Event) -> Result<Reply, Rejecti
     let cut = extent
         .describe_cut()
         .map(|cut| format!("truncated=true ({cut}; raise max_lines and max_bytes)"));
-    Ok(Reply::answer(with_footer(String::from_utf8_lossy(&patch).into_owned(), cut.as_slice())))
+    Ok(Reply::answer(String::from_utf8_lossy(&patch).into_owned()).with_footer(cut.as_slice()))
 }
 
 fn weir_task(tools: &Tools, verb: &str) -> Command {

@@ -10,7 +10,7 @@ use nix::unistd::alarm;
 use crate::common::error::{Context, Error, Result};
 use crate::common::exit::Exit;
 use crate::common::reactor::{CANCEL_SIGNALS, Event, Reactor};
-use crate::common::run::{Limits, cancelled, kill_grace};
+use crate::common::run::{Limits, kill_grace};
 
 /// How long a thread that was told to stop has to hand over what it has.
 const TIME_TO_HAND_OVER: Duration = Duration::from_secs(1);
@@ -34,7 +34,7 @@ pub fn on_thread<T: Send + 'static>(
     loop {
         match reactor.next(deadline)? {
             Event::Ready(()) => break,
-            Event::Signal(_) => return Err(cancelled()),
+            Event::Signal(_) => return Err(Error::cancelled()),
             Event::Deadline if stop.swap(true, Relaxed) => {
                 return Err(Error::new(Exit::Timeout, limits.describe_timeout()));
             }

@@ -11,7 +11,7 @@ use rustix::process::{Pid, Resource, Rlimit, prlimit};
 use super::{Filter, Flow, Halt, Next};
 use crate::common::error::{Context, Error, Result};
 use crate::common::reactor::{CANCEL_SIGNALS, Event, Reactor};
-use crate::common::run::{cancelled, policy};
+use crate::common::run::policy;
 use crate::common::{process, sys};
 
 /// Parsed JSON is many times the size of its text.
@@ -78,7 +78,7 @@ impl Jq {
     fn wait(&mut self) -> Flow {
         match self.reactor.next(self.deadline)? {
             Event::Ready(()) => Ok(()),
-            Event::Signal(_) => Err(cancelled().into()),
+            Event::Signal(_) => Err(Error::cancelled().into()),
             Event::Deadline => Err(Halt::TimedOut),
         }
     }

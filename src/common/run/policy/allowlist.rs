@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 
 use super::denial;
 use crate::common::error::{Error, Result};
-use crate::common::telemetry::{Reason, Rejection};
+use crate::common::rejection::{Reason, Rejection};
 
 /// A command with no subcommands listed is allowed whole.
 pub struct Allowlist(IndexMap<String, Vec<String>>);

@@ -3,7 +3,7 @@
 use super::denial;
 use super::rules::{HARMLESS, NEVER_SET, SET_ONLY_IF_ALLOWED};
 use crate::common::error::{Error, Result};
-use crate::common::telemetry::{Reason, Rejection};
+use crate::common::rejection::{Reason, Rejection};
 
 pub fn check_allowance(allowed: &[String]) -> Result<()> {
     match allowed.iter().find(|name| is_among(name, NEVER_SET)) {

@@ -6,7 +6,7 @@
 use super::denial;
 use super::rules::{FLAGS, Flags, GIT_LEADING_FLAGS, Switches};
 use crate::common::error::{Error, Result};
-use crate::common::telemetry::{Reason, Rejection};
+use crate::common::rejection::{Reason, Rejection};
 
 /// What the next argument is.
 #[derive(Clone, Copy, PartialEq)]

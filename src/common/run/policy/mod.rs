@@ -7,15 +7,14 @@ mod rules;
 
 use std::env;
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 
 use bytesize::ByteSize;
-use rustix::fs::Access;
 
 use crate::common::error::{Error, Result};
 use crate::common::exit::Exit;
-use crate::common::telemetry::{Reason, Rejection};
+use crate::common::rejection::{Reason, Rejection};
 use crate::common::text;
 use allowlist::Allowlist;
 pub use flags::git_subcommand_position;
@@ -97,19 +96,15 @@ pub fn locate(name: &str) -> Result<Command> {
     // A relative entry would find what a repository has planted, for weir or for the program.
     let (folders, relative): (Vec<_>, Vec<_>) =
         env::split_paths(&path).partition(|folder| folder.is_absolute());
-    let is_program =
-        |file: &Path| rustix::fs::access(file, Access::EXEC_OK).is_ok() && file.is_file();
-    let program =
-        folders.iter().map(|folder| folder.join(name)).find(|file| is_program(file)).ok_or_else(
-            || {
-                Error::new(Exit::NotFound, format!("{name} is not on weir's PATH"))
-                    .hint("install it, or start weir with a PATH that has it")
-            },
-        )?;
+    let path = env::join_paths(folders).unwrap_or_default();
+    let program = which::which_in(name, Some(&path), "/").map_err(|_| {
+        Error::new(Exit::NotFound, format!("{name} is not on weir's PATH"))
+            .hint("install it, or start weir with a PATH that has it")
+    })?;
     let mut command = Command::new(program);
     command.arg0(name);
     if !relative.is_empty() {
-        command.env("PATH", env::join_paths(folders).unwrap_or_default());
+        command.env("PATH", path);
     }
     Ok(command)
 }
