@@ -111,6 +111,7 @@ fn notes(report: &Report) -> impl Iterator<Item = String> {
 fn exit_for(report: &Report) -> Result<Exit> {
     match &report.end {
         End::Exited(code) => Ok(Exit::Code(*code)),
+        End::Stopped => Ok(Exit::Success),
         End::TimedOut => Ok(Exit::Timeout),
         End::Overflowed => Ok(Exit::Failure),
         End::Failed(error) => Err(error.clone()),

@@ -14,6 +14,7 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use crate::common::error::{Error, Result};
+use crate::common::exit::Exit;
 use crate::common::process::{self, Job};
 use crate::common::rejection::{Reason, Rejection};
 use crate::common::telemetry::Event;
@@ -39,8 +40,9 @@ pub fn run(
 
     let limits = defaults.with(request.limits);
     let deadline = limits.deadline();
-    let pipeline = Pipeline::new(&request.filters, limits.budget(), deadline)
-        .map_err(|error| Reason::InvalidFilter.with(error))?;
+    let pipeline = Pipeline::new(&request.filters, limits.budget(), deadline).map_err(|error| {
+        if error.exit == Exit::Usage { Reason::InvalidFilter.with(error) } else { error.into() }
+    })?;
     let (command, _index_copy) = prepare(request, &words, deadline)?;
     let (mut stdout, mut stderr) = (limits.cut(stdout), limits.cut(stderr));
     let (end, printed) =

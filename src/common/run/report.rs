@@ -13,8 +13,9 @@ pub struct Report {
 }
 
 pub enum End {
-    /// 0 where `head` stopped it.
     Exited(i32),
+    /// By a filter that wanted no more, so it has no code of its own.
+    Stopped,
     TimedOut,
     /// Stopped for printing more than the budget.
     Overflowed,
@@ -23,8 +24,12 @@ pub enum End {
 }
 
 impl Report {
-    pub fn exit_code(&self) -> i32 {
-        if let End::Exited(code) = self.end { code } else { -1 }
+    pub fn exit_code(&self) -> Option<i32> {
+        match self.end {
+            End::Exited(code) => Some(code),
+            End::Stopped => None,
+            _ => Some(-1),
+        }
     }
 
     pub fn is_failure(&self) -> bool {
@@ -32,7 +37,7 @@ impl Report {
     }
 
     pub fn describe_in(&self, event: &mut Event) {
-        event.exit_code = Some(self.exit_code());
+        event.exit_code = self.exit_code();
         event.output_lines_post = Some(self.stdout.shown.lines());
         event.truncated = Some(self.stdout.is_cut());
         event.stderr_truncated = Some(self.stderr.is_cut());
@@ -43,6 +48,9 @@ impl Report {
     pub fn describe_stop(&self) -> Option<String> {
         match &self.end {
             End::Exited(_) | End::Failed(_) => None,
+            End::Stopped => Some(
+                "the filters wanted no more, so the command was stopped and its exit code is unknown (tail lets it finish)".into(),
+            ),
             End::TimedOut => Some(format!(
                 "{}; the command was stopped, and the output is partial",
                 self.limits.describe_timeout()

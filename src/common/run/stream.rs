@@ -50,15 +50,16 @@ pub fn stream(
         (_, Err(Halt::Overflowed)) => End::Overflowed,
         (_, Err(Halt::Failed(error))) => End::Failed(error),
         (process::End::Exited(code), _) => End::Exited(code),
-        _ => End::Exited(0),
+        // Nobody is left to take the output for the whole.
+        (_, Err(Halt::ReaderLeft)) => End::Exited(0),
+        _ => End::Stopped,
     };
     Ok((end, printed))
 }
 
-/// A reader that has left is like a `head` that has enough.
 fn halt_on_write_error(error: io::Error) -> Halt {
     if error.kind() == ErrorKind::BrokenPipe {
-        Halt::Satisfied
+        Halt::ReaderLeft
     } else {
         Error::from(error).within("cannot write the output").into()
     }

@@ -171,24 +171,17 @@ fn head_stops_its_producer_through_any_streaming_filter() {
     isolated(|| {
         let sandbox = Sandbox::new();
         let mut client = Client::allowing(&sandbox, "yes,sh", &["--timeout", "0"]);
-        assert_eq!(
-            filtered(&mut client, "sh -c 'echo a; sleep 600'", &[("uniq", ""), ("head", "1")]).ok(),
-            "a\n"
-        );
-        assert_eq!(
-            filtered(
-                &mut client,
-                "yes 1",
-                &[("grep", "1"), ("jq", ".+1"), ("head", "2"), ("wc", "")]
-            )
-            .ok(),
-            "2\n"
-        );
-        assert_eq!(
-            filtered(&mut client, "yes 1", &[("head", "1"), ("jq", "range(1e15)"), ("head", "2")])
-                .ok(),
-            "0\n1\n"
-        );
+        for (command, filters, expected) in [
+            ("sh -c 'seq 2; sleep 600'", &[("uniq", ""), ("head", "1")][..], "1\n"),
+            ("yes", &[("uniq", ""), ("head", "1")], "y\n"),
+            ("yes 1", &[("grep", "1"), ("jq", ".+1"), ("head", "2"), ("wc", "")], "2\n"),
+            ("yes 1", &[("head", "1"), ("jq", "range(1e15)"), ("head", "2")], "0\n1\n"),
+        ] {
+            let text = filtered(&mut client, command, filters).ok();
+            let (output, footer) = text.split_once("\n---\n").unwrap();
+            assert_eq!(output, expected);
+            assert!(footer.contains("exit code is unknown"), "{footer}");
+        }
     });
 }
 
@@ -221,6 +214,8 @@ fn a_bad_filter_is_an_error_and_the_command_does_not_run() {
         ("sort", "random"),
         ("uniq", "d"),
         ("wc", "pages"),
+        ("jq", ".["),
+        ("jq", "no_such_function"),
     ] {
         filtered(&mut client, "touch ran", &[filter]).fails_with(&format!("filter {}", filter.0));
     }

@@ -168,3 +168,15 @@ fn a_reader_that_leaves_stops_the_command_quietly() {
     );
     assert_eq!(sandbox.sh(&sandbox.root, &line), "y");
 }
+
+#[test]
+fn head_never_passes_a_failure_off_as_success() {
+    let sandbox = Sandbox::new();
+    let head = |filter: &str, flags: &[&str]| {
+        let mut command = sandbox.weir(&["run", "--run-allow", "sh", "--filter", filter]);
+        command.args(flags).args(["--", "sh", "-c", "seq 4; exit 2"]).run()
+    };
+    assert_eq!(head("head=4", &[]).exits(2).stderr, "");
+    assert_eq!(head("head=3", &[]).ok().says("exit code is unknown").stdout, "1\n2\n3\n");
+    assert!(head("head=3", &["--json"]).ok().json()["exit_code"].is_null());
+}

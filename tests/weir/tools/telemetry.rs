@@ -69,7 +69,7 @@ fn refusals_carry_their_reason_and_denials_are_ranked() {
             json!({ "command": command, "rejection_reason": reason }),
         );
     }
-    sandbox.weir(&["run", "--run-allow", "ls", "--filter", "awk", "--", "ls"]).run().exits(2);
+    sandbox.weir(&["run", "--run-allow", "ls", "--filter", "jq=.[", "--", "ls"]).run().exits(2);
     assert_holds(
         recorded(&sandbox).last().unwrap(),
         json!({ "command": "ls", "rejection_reason": "invalid_filter", "allowed": false }),

@@ -73,7 +73,7 @@ fn share_byte_limit(report: &mut Report, stdout: &mut Vec<u8>, stderr: &mut Vec<
 fn footer(report: &Report, stderr: &[u8]) -> Vec<String> {
     let has_run_through = !matches!(report.end, End::Failed(_));
     let lines = [
-        (has_run_through && report.exit_code() != 0).then(|| format!("exit_code={}", report.exit_code())),
+        report.exit_code().filter(|&code| has_run_through && code != 0).map(|code| format!("exit_code={code}")),
         report.describe_stop(),
         report.stdout.describe_cut().filter(|_| has_run_through).map(|cut| format!("truncated=true ({cut}; narrow it with filters such as grep, head or tail, or raise max_lines and max_bytes)")),
         report.stderr.describe_cut().map(|cut| format!("stderr_truncated=true ({cut}; raise max_lines and max_bytes)")),

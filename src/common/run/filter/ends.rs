@@ -21,7 +21,8 @@ impl Filter for Head {
         let (taken, newlines) = first_lines(chunk, self.wanted);
         self.wanted -= newlines;
         next.write(taken)?;
-        if self.is_satisfied() { Err(Halt::Satisfied) } else { Ok(()) }
+        // A command that printed just enough may still have an exit code to give.
+        if taken.len() < chunk.len() { Err(Halt::Satisfied) } else { Ok(()) }
     }
 
     fn is_satisfied(&self) -> bool {

@@ -4,12 +4,14 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::process::{Child, Stdio};
 use std::time::{Duration, Instant};
 
+use bstr::ByteSlice;
 use nix::sys::signal::Signal;
 use rustix::io::ioctl_fionbio;
 use rustix::process::{Pid, Resource, Rlimit, prlimit};
 
 use super::{Filter, Flow, Halt, Next};
 use crate::common::error::{Context, Error, Result};
+use crate::common::exit::Exit;
 use crate::common::reactor::{CANCEL_SIGNALS, Event, Reactor};
 use crate::common::run::policy;
 use crate::common::{process, sys};
@@ -31,7 +33,18 @@ pub struct Jq {
 }
 
 impl Jq {
+    /// A second jq, given no input, only compiles the program. The two start side by side.
     pub fn start(program: &str, budget: usize, deadline: Option<Instant>) -> Result<Jq> {
+        let mut trial = Jq::spawn(program, budget, deadline)?;
+        let jq = Jq::spawn(program, budget, deadline)?;
+        match trial.finish(&mut Next { stages: &mut [], sink: &mut |_| Ok(()) }) {
+            Err(Halt::Failed(error)) if error.exit == Exit::Cancelled => Err(error),
+            Err(Halt::Failed(_)) => Err(Error::usage(trial.complaint.trim_end().as_bstr())),
+            _ => Ok(jq),
+        }
+    }
+
+    fn spawn(program: &str, budget: usize, deadline: Option<Instant>) -> Result<Jq> {
         let mut command = policy::locate("jq")?;
         // The space keeps a program from reading as a flag; `$ENV` must not show the server's secrets.
         command.arg(format!(" {}", if program.is_empty() { "." } else { program })).env_clear();

@@ -32,8 +32,9 @@ pub struct Spec {
 
 /// Why the output stopped flowing.
 pub enum Halt {
-    /// A `head` has all that it wants.
+    /// More came than a `head` wants, or than `jq` reads.
     Satisfied,
+    ReaderLeft,
     /// More came out of the last filter than the budget allows.
     Overflowed,
     TimedOut,
@@ -88,6 +89,10 @@ impl Pipeline {
     }
 
     pub fn push(&mut self, chunk: &[u8], sink: &mut dyn FnMut(&[u8]) -> Flow) -> Flow {
+        // A filter ahead of `head` might never pass on the line that is one too many.
+        if self.0.iter().any(|stage| stage.filter.is_satisfied()) {
+            return Err(Halt::Satisfied);
+        }
         Next { stages: &mut self.0, sink }.write(chunk)
     }
 
