@@ -19,6 +19,7 @@ use crate::common::process::{self, Job};
 use crate::common::rejection::{Reason, Rejection};
 use crate::common::telemetry::Event;
 pub use cut::Extent;
+use cut::Size;
 use filter::Pipeline;
 pub use limits::{Limits, Overrides};
 pub use policy::{Policy, PolicyArgs};
@@ -43,10 +44,14 @@ pub fn run(
     let pipeline = Pipeline::new(&request.filters, limits.budget(), deadline).map_err(|error| {
         if error.exit == Exit::Usage { Reason::InvalidFilter.with(error) } else { error.into() }
     })?;
-    let (command, _index_copy) = prepare(request, &words, deadline)?;
     let (mut stdout, mut stderr) = (limits.cut(stdout), limits.cut(stderr));
-    let (end, printed) =
-        stream(job(command, deadline), pipeline, &mut stdout, &mut stderr, limits.budget())?;
+    let (end, printed) = match prepare(request, &words, deadline) {
+        Ok((command, _index_copy)) => {
+            stream(job(command, deadline), pipeline, &mut stdout, &mut stderr, limits.budget())?
+        }
+        Err(rejection) if rejection.error.exit == Exit::Timeout => (End::TimedOut, Size::default()),
+        Err(rejection) => return Err(rejection),
+    };
     let report = Report { end, stdout: stdout.extent, stderr: stderr.extent, limits };
 
     event.output_lines_pre = Some(printed.lines());
@@ -71,12 +76,12 @@ fn prepare(
         }
         command.current_dir(cwd);
     }
-    match read_only_git::subcommand_position(words) {
-        Some(position) => Ok(read_only_git::prepare(
+    match read_only_git::subcommand_words(words) {
+        Some(subcommand) => Ok(read_only_git::prepare(
             command,
-            &request.argv[1..position],
-            &words[position],
-            &request.argv[position + 1..],
+            &request.argv[1..subcommand.start],
+            &words[subcommand.clone()].join(" "),
+            &request.argv[subcommand.end..],
             deadline,
         )?),
         None => {

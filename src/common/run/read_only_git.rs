@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, Range};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -46,6 +46,24 @@ const READING: &[&str] = &[
     "check-ignore",
     "check-attr",
     "count-objects",
+    "reflog",
+    "reflog show",
+    "stash list",
+    "stash show",
+];
+/// What keeps `reflog` from being short for `reflog show`.
+const REFLOG_VERBS: &[&str] = &["list", "exists", "write", "delete", "drop", "expire"];
+/// These convert files to text unless told not to.
+const CONVERTING: &[&str] = &[
+    "log",
+    "diff",
+    "show",
+    "whatchanged",
+    "blame",
+    "annotate",
+    "reflog",
+    "reflog show",
+    "stash list",
 ];
 /// These run an external diff unless told not to.
 const DIFFING: &[&str] = &["diff", "range-diff"];
@@ -61,6 +79,8 @@ const ALWAYS_SET: &[(&str, &str)] = &[
     ("log.showSignature", "false"),
     ("diff.submodule", "short"),
 ];
+/// Writes to the repository, so it is turned off even in the user's own config.
+const CACHE_IN_NOTES: &str = ".cachetextconv";
 /// A key's start and end, and the harmless value that replaces a repository's own.
 const REPLACED: &[(&str, &str, &str)] = &[
     ("filter.", ".clean", ""),
@@ -70,7 +90,7 @@ const REPLACED: &[(&str, &str, &str)] = &[
     ("lfs.extension.", ".clean", ""),
     ("lfs.extension.", ".smudge", ""),
     ("diff.", ".textconv", "cat"),
-    ("diff.", ".cachetextconv", "false"),
+    ("diff.", CACHE_IN_NOTES, "false"),
     ("merge.", ".driver", "false"),
     ("gpg.", ".program", "false"),
     ("core.", ".alternaterefscommand", "true"),
@@ -89,10 +109,23 @@ struct Inquiry<'a> {
 
 type Settings = BTreeSet<(OsString, &'static str)>;
 
-/// Where the subcommand stands, if this is git and it only reads.
-pub fn subcommand_position(words: &[String]) -> Option<usize> {
-    let position = policy::git_subcommand_position(words);
-    (words[0] == "git" && READING.contains(&words.get(position)?.as_str())).then_some(position)
+/// Where the subcommand's one or two words stand, if this is git and it only reads.
+pub fn subcommand_words(words: &[String]) -> Option<Range<usize>> {
+    if words[0] != "git" {
+        return None;
+    }
+    let start = policy::git_subcommand_position(words);
+    if let [name, verb, ..] = words.get(start..)?
+        && name == "reflog"
+        && REFLOG_VERBS.contains(&verb.as_str())
+    {
+        return None;
+    }
+    [start..start + 2, start..start + 1].into_iter().find(|range| {
+        words
+            .get(range.clone())
+            .is_some_and(|name| READING.iter().any(|reading| reading.split(' ').eq(name)))
+    })
 }
 
 /// The folder holds the copy of the index, and must outlast the command.
@@ -108,7 +141,7 @@ pub fn prepare(
         .env("GIT_OPTIONAL_LOCKS", "0")
         .env("GIT_ALLOW_PROTOCOL", "")
         .env("GIT_NO_LAZY_FETCH", "1");
-    configure(&mut command, ALWAYS_SET.iter().map(|&(key, value)| (key.into(), value)));
+    configure(&mut command, &Settings::new());
     let inquiry = Inquiry { command: &command, leading, deadline };
     let replacements = inquiry.replacements(ENTERING_SUBMODULES.contains(&subcommand))?;
     let index_copy =
@@ -116,11 +149,14 @@ pub fn prepare(
     if let Some(folder) = &index_copy {
         command.env("GIT_INDEX_FILE", folder.path().join("index"));
     }
-    configure(
-        &mut command,
-        ALWAYS_SET.iter().map(|&(key, value)| (key.into(), value)).chain(replacements),
-    );
-    command.args(leading).arg(subcommand);
+    configure(&mut command, &replacements);
+    command.args(leading).args(subcommand.split(' '));
+    // `cat`, which stands in for a repository's converter, would print binary files as text.
+    if CONVERTING.contains(&subcommand)
+        && replacements.iter().any(|(key, _)| key.as_bytes().ends_with(b".textconv"))
+    {
+        command.arg("--no-textconv");
+    }
     if DIFFING.contains(&subcommand) {
         command.arg("--no-ext-diff");
     }
@@ -129,12 +165,15 @@ pub fn prepare(
 }
 
 /// Through the environment, where a key may hold `=` and which submodules inherit.
-fn configure(command: &mut Command, settings: impl Iterator<Item = (OsString, &'static str)>) {
+fn configure(command: &mut Command, replacements: &Settings) {
     let mut count = std::env::var("GIT_CONFIG_COUNT")
         .ok()
         .and_then(|count| count.parse().ok())
         .unwrap_or(0_usize);
-    for (key, value) in settings {
+    let always = ALWAYS_SET.iter().map(|&(key, value)| (OsStr::new(key), value));
+    for (key, value) in
+        always.chain(replacements.iter().map(|(key, value)| (key.as_os_str(), *value)))
+    {
         command
             .env(format!("GIT_CONFIG_KEY_{count}"), key)
             .env(format!("GIT_CONFIG_VALUE_{count}"), value);
@@ -215,6 +254,8 @@ impl Inquiry<'_> {
     fn ask(&self, repository: &Path, arguments: &[&str]) -> Result<Vec<u8>> {
         let mut git = Command::new(self.command.get_program());
         git.envs(self.command.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        // With this set, `git config` alone reads that file and no other.
+        git.env_remove("GIT_CONFIG");
         git.arg("-C").arg(self.folder().join(repository)).args(arguments);
         let mut answer = vec![];
         let finished = job(git, self.deadline).run(|stream, chunk| {
@@ -238,15 +279,15 @@ impl Inquiry<'_> {
 /// `config` holds a scope and then `key\nvalue` for each setting. The user's own settings stand.
 fn replacements_for(config: &[u8]) -> Settings {
     let fields: Vec<_> = config.split_str("\0").collect();
-    let of_repository =
-        fields.chunks_exact(2).filter(|pair| matches!(pair[0], b"local" | b"worktree"));
     let replacement = |pair: &[&[u8]]| {
         let (key, value) = pair[1].split_once_str("\n").unwrap_or((pair[1], b""));
         let (_, _, harmless) = REPLACED
             .iter()
             .find(|(start, end, _)| key.starts_with_str(start) && key.ends_with_str(end))?;
         let is_lfs = STOCK_LFS.iter().any(|stock| stock.as_bytes() == value);
-        (!is_lfs).then(|| (OsStr::from_bytes(key).to_owned(), *harmless))
+        let is_of_repository = matches!(pair[0], b"local" | b"worktree");
+        ((is_of_repository && !is_lfs) || key.ends_with_str(CACHE_IN_NOTES))
+            .then(|| (OsStr::from_bytes(key).to_owned(), *harmless))
     };
-    of_repository.filter_map(replacement).collect()
+    fields.chunks_exact(2).filter_map(replacement).collect()
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde_json::json;
 
 use super::client::Client;
-use crate::sandbox::Sandbox;
+use crate::sandbox::{Sandbox, isolated};
 
 /// A repository with one file changed and one merely touched.
 fn edited_repo(sandbox: &Sandbox, name: &str) -> PathBuf {
@@ -50,6 +50,8 @@ fn flags_that_write_or_run_are_refused_in_every_spelling() {
         "fetch --upload=true .",
         "rebase -x true",
         "clone -qu true . f",
+        "archive --output=f HEAD",
+        "archive -vof HEAD",
     ] {
         client
             .call("run", json!({ "command": format!("git {arguments}"), "cwd": repo }))
@@ -89,11 +91,18 @@ fn programs_in_a_repositorys_config_never_run() {
     ] {
         sandbox.sh(&repo, &format!("git config {key} {}", spy.display()));
     }
-    let mut client = Client::allowing(&sandbox, "git:status;log;diff;show;blame", &[]);
+    let mut client = Client::allowing(&sandbox, "git:status;log;diff;show;blame;reflog", &[]);
     assert_eq!(git(&mut client, &repo, "status --short"), " M edited\n");
-    for arguments in
-        ["diff", "diff HEAD", "status -vv", "log -p", "show --format=%G?", "blame edited"]
-    {
+    for arguments in [
+        "diff",
+        "diff HEAD",
+        "status -vv",
+        "log -p",
+        "show --format=%G?",
+        "blame edited",
+        "reflog -p",
+        "reflog show -p",
+    ] {
         let text = git(&mut client, &repo, arguments);
         assert!(
             !text.contains("exit_code") && (text.contains("old") || text.contains("new")),
@@ -170,4 +179,41 @@ fn outside_a_repository_git_speaks_for_itself() {
     let sandbox = Sandbox::new();
     let text = git(&mut Client::allowing(&sandbox, "git:status", &[]), &sandbox.home, "status");
     assert!(text.contains("exit_code=128\nstderr=fatal: not a git repository"), "{text}");
+}
+
+#[test]
+fn a_repositorys_converter_never_runs_and_binary_files_stay_binary() {
+    let sandbox = Sandbox::new();
+    let repo = edited_repo(&sandbox, "repo");
+    sandbox.sh(&repo, "printf 'a\\0' > edited; git stash -q; printf 'b\\0' > edited; git config diff.x.textconv 'touch ran; cat'");
+    let mut server = sandbox.weir(&["mcp", "--run-allow", "git"]);
+    let mut client = Client::connect(server.env("GIT_CONFIG", "/dev/null"));
+    for arguments in ["diff", "show stash -m", "stash list -p", "stash show -p"] {
+        let text = git(&mut client, &repo, arguments);
+        assert!(text.contains("Binary files"), "{arguments}: {text}");
+    }
+    assert!(git(&mut client, &repo, "stash show").contains("1 file changed"));
+    assert_eq!(git(&mut client, &repo, "reflog exists HEAD"), "");
+    assert!(!repo.join("ran").exists());
+}
+
+#[test]
+fn the_users_own_converter_runs_but_caches_nothing() {
+    let sandbox = Sandbox::new();
+    let repo = edited_repo(&sandbox, "repo");
+    sandbox.sh(&repo, "git config --global diff.x.textconv 'sed s/old/converted/'; git config --global diff.x.cachetextconv true");
+    let text = git(&mut Client::allowing(&sandbox, "git:log", &[]), &repo, "log -p");
+    assert!(text.contains("+converted"), "{text}");
+    assert_eq!(sandbox.sh(&repo, "git for-each-ref refs/notes"), "");
+}
+
+#[test]
+fn a_timeout_while_reading_the_config_is_a_timeout_like_any_other() {
+    isolated(|| {
+        let sandbox = Sandbox::new();
+        let repo = edited_repo(&sandbox, "repo");
+        sandbox.sh(&repo, "mkfifo .git/stuck; git config include.path stuck");
+        let mut client = Client::allowing(&sandbox, "git:status", &["--timeout", "0.2"]);
+        assert!(git(&mut client, &repo, "status").contains("exit_code=-1\ntimed out"));
+    });
 }

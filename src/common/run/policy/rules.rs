@@ -218,8 +218,14 @@ pub const FLAGS: &[Flags] = &[
         ..GIT
     },
     Flags {
-        subcommands: &["fetch", "pull", "push", "ls-remote", "fetch-pack", "send-pack", "archive"],
+        subcommands: &["fetch", "pull", "push", "ls-remote", "fetch-pack", "send-pack"],
         refused: &[&["--upload-pack"], &["--receive-pack"], &["--exec"], &["--help"]],
+        ..GIT
+    },
+    Flags {
+        subcommands: &["archive"],
+        refused: &[&["--output", "-o"], &["--exec"], &["--help"]],
+        letters_with_value: "o",
         ..GIT
     },
     Flags {
