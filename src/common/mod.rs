@@ -1,6 +1,7 @@
 //! What two or more applets use. Nothing here imports an applet.
 
 pub mod bytes;
+pub mod comma_list;
 pub mod config;
 pub mod cooldown;
 pub mod error;

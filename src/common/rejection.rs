@@ -27,15 +27,21 @@ pub enum Reason {
 pub struct Rejection {
     pub reason: Reason,
     pub error: Error,
+    /// The flag or the variable at fault.
+    pub refused: Option<String>,
 }
 
 impl Reason {
     pub fn with(self, error: Error) -> Rejection {
-        Rejection { reason: self, error }
+        Rejection { reason: self, error, refused: None }
     }
 }
 
 impl Rejection {
+    pub fn naming(self, refused: &str) -> Rejection {
+        Rejection { refused: Some(refused.into()), ..self }
+    }
+
     pub fn invalid(error: Error) -> Rejection {
         Reason::InvalidArguments.with(error)
     }

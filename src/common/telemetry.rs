@@ -38,6 +38,8 @@ pub struct Event {
     pub env: Option<Vec<String>>,
     pub allowed: bool,
     pub rejection_reason: Option<Reason>,
+    /// The flag or the variable that a denial was for.
+    pub refused: Option<String>,
     pub filters: Option<Value>,
     pub exit_code: Option<i32>,
     pub duration_ms: u64,
@@ -94,6 +96,7 @@ impl Log {
         event.ts = timestamp_before(Duration::ZERO);
         if let Err(rejection) = &outcome {
             event.rejection_reason = Some(rejection.reason);
+            event.refused.clone_from(&rejection.refused);
         }
         event.allowed = matches!(
             event.rejection_reason,

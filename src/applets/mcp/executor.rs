@@ -1,4 +1,6 @@
 //! The executor's side: a call on each line of stdin, its result on a line of stdout.
+//!
+//! The first line holds the guidance, whose file the server reads only once.
 
 use std::io::{self, BufRead};
 use std::process::{Command, Stdio};
@@ -33,11 +35,20 @@ pub fn command() -> Command {
     command
 }
 
+pub fn line(message: &impl Serialize) -> Result<Vec<u8>> {
+    let mut line = serde_json::to_vec(message)?;
+    line.push(b'\n');
+    Ok(line)
+}
+
 /// SIGTERM cancels the call in progress; the server then closes stdin, which ends this loop.
-pub fn serve(tools: &Tools) -> Result<()> {
+pub fn serve(tools_with: impl FnOnce(String) -> Result<Tools>) -> Result<()> {
     SigSet::from_iter(CANCEL_SIGNALS).thread_block()?;
+    let mut lines = io::stdin().lock().split(b'\n');
+    let Some(guidance) = lines.next() else { return Ok(()) };
+    let tools = tools_with(serde_json::from_slice(&guidance?)?)?;
     let mut log = tools.log();
-    for line in io::stdin().lock().split(b'\n') {
+    for line in lines {
         let call: ToolCall = serde_json::from_slice(&line?)?;
         output::json(&tools.call(&call.name, call.arguments, &mut log).into_result())?;
     }

@@ -16,6 +16,7 @@ use std::num::NonZero;
 use crate::common::error::Result;
 use crate::common::exit::Exit;
 use crate::common::globals::Globals;
+use pool::Pool;
 use tools::Tools;
 
 #[derive(clap::Args)]
@@ -30,11 +31,12 @@ pub struct Args {
 }
 
 pub fn run(args: Args, globals: &Globals) -> Result<Exit> {
-    let tools = Tools::new(args.tools, globals)?;
     if args.is_executor {
-        executor::serve(&tools)?
+        executor::serve(|guidance| Tools::new(args.tools, guidance, globals))?
     } else {
-        server::serve(&tools, args.max_calls.get())?
+        let guidance = args.tools.policy.read_guidance()?;
+        let pool = Pool::new(args.max_calls.get(), executor::line(&guidance)?);
+        server::serve(&Tools::new(args.tools, guidance, globals)?, pool)?
     }
     Ok(Exit::Success)
 }

@@ -22,6 +22,8 @@ const MAX_IDLE: usize = 2;
 /// `T` is whatever the server needs in order to deliver a call's result.
 pub struct Pool<T> {
     max_executors: usize,
+    /// What each executor is sent before any call.
+    first_line: Vec<u8>,
     executors: HashMap<u32, Executor<T>>,
     waiting: VecDeque<(T, Vec<u8>)>,
     waiting_bytes: usize,
@@ -38,9 +40,10 @@ struct Executor<T> {
 }
 
 impl<T> Pool<T> {
-    pub fn new(max_executors: usize) -> Pool<T> {
+    pub fn new(max_executors: usize, first_line: Vec<u8>) -> Pool<T> {
         Pool {
             max_executors,
+            first_line,
             executors: HashMap::new(),
             waiting: VecDeque::new(),
             waiting_bytes: 0,
@@ -64,8 +67,8 @@ impl<T> Pool<T> {
             .chain(self.waiting.iter().map(|(call, _)| call))
     }
 
-    /// Starts waiting calls while there is room. Returns one that cannot be started.
-    pub fn dispatch(&mut self, reactor: &mut Reactor<Source>) -> Option<(T, Error)> {
+    /// Starts waiting calls while there is room. Returns one that cannot be started, with its line.
+    pub fn dispatch(&mut self, reactor: &mut Reactor<Source>) -> Option<(T, Vec<u8>, Error)> {
         while !self.waiting.is_empty() {
             let has_idle = self.executors.values().any(Executor::is_idle);
             if !has_idle && self.executors.len() >= self.max_executors {
@@ -78,7 +81,7 @@ impl<T> Pool<T> {
                     .is_empty()
                     .then(|| self.take_waiting())
                     .flatten()
-                    .map(|(call, _)| (call, error));
+                    .map(|(call, line)| (call, line, error));
             }
             let (call, line) = self.take_waiting()?;
             self.executors.values_mut().find(|executor| executor.is_idle())?.begin(call, &line);
@@ -122,8 +125,8 @@ impl<T> Pool<T> {
         }
     }
 
-    /// Stops the chosen calls, and returns them. No result will come for these.
-    pub fn cancel(&mut self, is_chosen: impl Fn(&T) -> bool) -> Vec<T> {
+    /// Stops the chosen calls that are running, and returns them. No result will come for these.
+    pub fn stop(&mut self, is_chosen: impl Fn(&T) -> bool) -> Vec<T> {
         let mut cancelled = vec![];
         for executor in self.executors.values_mut() {
             if let Some(call) = executor.call.take_if(|call| is_chosen(call)) {
@@ -131,11 +134,17 @@ impl<T> Pool<T> {
                 cancelled.push(call);
             }
         }
+        cancelled
+    }
+
+    /// Takes the chosen calls out of the queue, and returns them with their lines.
+    pub fn withdraw(&mut self, is_chosen: impl Fn(&T) -> bool) -> Vec<(T, Vec<u8>)> {
+        let mut withdrawn = vec![];
         self.waiting_bytes = 0;
         for (call, line) in std::mem::take(&mut self.waiting) {
-            if is_chosen(&call) { cancelled.push(call) } else { self.submit(call, line) }
+            if is_chosen(&call) { withdrawn.push((call, line)) } else { self.submit(call, line) }
         }
-        cancelled
+        withdrawn
     }
 
     fn take_waiting(&mut self) -> Option<(T, Vec<u8>)> {
@@ -146,9 +155,10 @@ impl<T> Pool<T> {
         let mut child =
             executor::command().spawn().context("cannot start a process for the call")?;
         let results = child.stdout.take().expect("stdout is piped");
-        let executor = Executor { child, results, received: vec![], call: None, kill_at: None };
+        let mut executor = Executor { child, results, received: vec![], call: None, kill_at: None };
         rustix::io::ioctl_fionbio(&executor.results, true)?;
         reactor.watch(&executor.results, Source::Executor(executor.child.id()))?;
+        executor.send(&self.first_line);
         self.executors.insert(executor.child.id(), executor);
         Ok(())
     }
@@ -168,6 +178,10 @@ impl<T> Executor<T> {
 
     fn begin(&mut self, call: T, line: &[u8]) {
         self.call = Some(call);
+        self.send(line);
+    }
+
+    fn send(&mut self, line: &[u8]) {
         // An idle executor is reading, so this does not wait. If it is dead, `receive` will say so.
         let _ = self.child.stdin.as_mut().map(|stdin| stdin.write_all(line));
     }

@@ -66,7 +66,9 @@ impl<'a> Session<'a> {
                 ),
             ),
             Frame::Message(line) => match serde_json::from_slice(&line) {
-                Err(error) => (Value::Null, fault(PARSE_ERROR, format!("not JSON: {error}"))),
+                Err(error) => {
+                    (id_of_unreadable(&line), fault(PARSE_ERROR, format!("not JSON: {error}")))
+                }
                 Ok(Value::Array(batch)) => match self.check_batch(batch.len()) {
                     Ok(()) => {
                         return Parsed::Batch(
@@ -212,6 +214,17 @@ impl Caller {
         }
         result
     }
+}
+
+/// Text that is skipped is not decoded, so a lone surrogate or bad UTF-8 does not hide the id.
+fn id_of_unreadable(line: &[u8]) -> Value {
+    #[derive(serde::Deserialize)]
+    struct Request {
+        id: Value,
+        #[serde(rename = "method")]
+        _method: String,
+    }
+    serde_json::from_slice(line).map(|Request { id, .. }| id).ok().filter(is_id).unwrap_or_default()
 }
 
 fn is_id(value: &Value) -> bool {

@@ -6,13 +6,15 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
+use super::executor::{self, ToolCall};
 use super::framing::{Frame, Framer};
 use super::pool::Pool;
 use super::protocol::{Action, Caller, Parsed, Session};
 use super::stdio::Stdio;
-use super::tools::{Reply, Tools};
+use super::tools::{Reply, Tools, attempt};
 use crate::common::error::{Error, Result};
 use crate::common::reactor::{CANCEL_SIGNALS, Event, Reactor};
+use crate::common::telemetry::Log;
 
 /// With this much waiting, in calls or in replies, no more input is read.
 const MAX_BACKLOG_BYTES: usize = 256 << 10;
@@ -37,7 +39,7 @@ enum Input {
 /// A batch's replies so far. They are sent when its last holder lets go.
 type Batch = Rc<RefCell<Vec<Value>>>;
 
-struct Call {
+pub struct Call {
     caller: Box<Caller>,
     batch: Option<Batch>,
     received: Instant,
@@ -45,6 +47,7 @@ struct Call {
 
 struct Server<'a> {
     pool: Pool<Call>,
+    log: Log,
     session: Session<'a>,
     stdio: Stdio,
     framer: Framer,
@@ -55,10 +58,11 @@ struct Server<'a> {
     next_progress: Option<Instant>,
 }
 
-pub fn serve(tools: &Tools, max_calls: usize) -> Result<()> {
+pub fn serve(tools: &Tools, pool: Pool<Call>) -> Result<()> {
     let mut reactor = Reactor::new(&CANCEL_SIGNALS)?;
     let mut server = Server {
-        pool: Pool::new(max_calls),
+        pool,
+        log: tools.log(),
         session: Session::new(tools),
         stdio: Stdio::attach(&mut reactor)?,
         framer: Framer::default(),
@@ -82,7 +86,7 @@ pub fn serve(tools: &Tools, max_calls: usize) -> Result<()> {
         }
         server.advance()?;
     }
-    Ok(())
+    server.cancel(|_| true).map(drop)
 }
 
 impl Server<'_> {
@@ -112,7 +116,8 @@ impl Server<'_> {
             self.last_advance = Instant::now();
             return Ok(());
         }
-        while let Some((call, error)) = self.pool.dispatch(&mut self.reactor) {
+        while let Some((call, line, error)) = self.pool.dispatch(&mut self.reactor) {
+            self.record_unstarted(&line, error.clone())?;
             self.finish(call, Err(error))?;
         }
         if self.input == Input::Paused && !self.is_backlogged() {
@@ -162,17 +167,31 @@ impl Server<'_> {
                 if caller.progress_token.is_some() {
                     self.next_progress.get_or_insert(received + PROGRESS_INTERVAL);
                 }
-                let mut line = serde_json::to_vec(&tool_call)?;
-                line.push(b'\n');
-                self.pool.submit(Call { caller, batch, received }, line);
+                self.pool.submit(Call { caller, batch, received }, executor::line(&tool_call)?);
             }
             Action::Cancel(id) => {
-                for call in self.pool.cancel(|call| call.caller.id == id) {
+                for call in self.cancel(|call| call.caller.id == id)? {
                     self.deliver(None, call.batch)?;
                 }
             }
             Action::Nothing => {}
         }
+        Ok(())
+    }
+
+    fn cancel(&mut self, is_chosen: impl Fn(&Call) -> bool) -> Result<Vec<Call>> {
+        let mut cancelled = self.pool.stop(&is_chosen);
+        for (call, line) in self.pool.withdraw(&is_chosen) {
+            self.record_unstarted(&line, Error::cancelled())?;
+            cancelled.push(call);
+        }
+        Ok(cancelled)
+    }
+
+    /// Executors record the calls that reach them.
+    fn record_unstarted(&mut self, line: &[u8], why: Error) -> Result<()> {
+        let ToolCall { name, arguments } = serde_json::from_slice(line)?;
+        let _ = self.log.record::<()>(attempt(&name, &arguments), |_| Err(why.into()));
         Ok(())
     }
 
@@ -189,7 +208,7 @@ impl Server<'_> {
         if self.give_up_at().is_some_and(|deadline| deadline <= now)
             && self.stdio.unsent_bytes() <= MAX_BACKLOG_BYTES
         {
-            for call in self.pool.cancel(|_| true) {
+            for call in self.cancel(|_| true)? {
                 self.finish(
                     call,
                     Err(Error::runtime(

@@ -9,11 +9,12 @@ use crate::common::error::Result;
 use crate::common::exit::Exit;
 use crate::common::globals::Globals;
 use crate::common::rejection::Reason;
+use crate::common::table::Table;
 use crate::common::telemetry::{Event, Log};
 use crate::common::text;
 use crate::common::units::Span;
 
-const COLUMN_BYTES: usize = 44;
+const COLUMN_WIDTH: usize = 44;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -72,26 +73,22 @@ fn denied_operation(event: &Event) -> Option<String> {
             | EnvNotAllowed
     );
     let executable = event.executable.as_ref().filter(|_| is_denial)?;
-    Some(
-        event
-            .subcommand
-            .as_ref()
-            .map_or_else(|| executable.clone(), |subcommand| format!("{executable} {subcommand}")),
-    )
+    let operation = match &event.subcommand {
+        Some(subcommand) => format!("{executable} {subcommand}"),
+        None => executable.clone(),
+    };
+    Some(match (&event.refused, event.rejection_reason?) {
+        (Some(variable), EnvNotAllowed) => format!("{variable}=… {operation}"),
+        (Some(flag), _) => format!("{operation} {flag}"),
+        (None, _) => operation,
+    })
 }
 
 fn table(denials: &[Denial]) -> String {
-    let cell =
-        |text: &str| text::printable(text::head(text, COLUMN_BYTES)).replace(['\n', '\t'], " ");
-    let width = denials
-        .iter()
-        .map(|denial| cell(&denial.operation).len())
-        .fold("OPERATION".len(), usize::max);
-    let row = |count: &str, operation: &str, command: &str| {
-        format!("{count:>5}  {:width$}  {}\n", cell(operation), cell(command))
-    };
-    let rows = denials
-        .iter()
-        .map(|denial| row(&denial.count.to_string(), &denial.operation, &denial.command));
-    row("COUNT", "OPERATION", "LATEST") + &rows.collect::<String>()
+    let cell = |text: &str| text::clip(&text::one_line(text), COLUMN_WIDTH);
+    let mut table = Table::titled(&["COUNT", "OPERATION", "LATEST"], &["COUNT"]);
+    for denial in denials {
+        table.push(vec![denial.count.to_string(), cell(&denial.operation), cell(&denial.command)]);
+    }
+    table.to_string()
 }

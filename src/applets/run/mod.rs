@@ -53,7 +53,7 @@ pub fn run(args: Args, globals: &Globals) -> Result<Exit> {
     if let Some(Subcommand::Denials(args)) = args.report {
         return denials::run(&args, &log, globals);
     }
-    let policy = Policy::new(args.policy)?;
+    let policy = Policy::new(&args.policy, args.policy.read_guidance()?)?;
     let request = Request {
         argv: args.argv,
         cwd: args.cwd,
@@ -86,7 +86,8 @@ pub fn run(args: Args, globals: &Globals) -> Result<Exit> {
 }
 
 fn attempt(request: &Request) -> Event {
-    let command = shlex::try_join(request.words().iter().map(String::as_str)).ok();
+    let words = run::without_values(&request.words());
+    let command = shlex::try_join(words.iter().map(String::as_str)).ok();
     Event { command, ..Event::new("run") }
 }
 

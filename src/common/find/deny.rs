@@ -7,8 +7,8 @@ use rustix::fs::Stat;
 
 use crate::common::error::Error;
 use crate::common::exit::Exit;
-use crate::common::paths;
 use crate::common::rejection::{Reason, Rejection};
+use crate::common::{comma_list, paths};
 
 const ALWAYS: [&str; 3] = ["/proc", "/sys", "/dev"];
 
@@ -37,8 +37,8 @@ impl Denied {
     /// Resolved for each search, since a denied folder may appear at any time.
     pub fn resolve(extra: &[OsString]) -> Denied {
         // Client configs are not read by a shell, so `~` arrives unexpanded.
-        let extra =
-            extra.iter().map(|path| paths::expand(path.as_ref()).unwrap_or_else(|_| path.into()));
+        let extra = comma_list::entries(extra)
+            .map(|path| paths::expand(path.as_ref()).unwrap_or_else(|_| path.into()));
         let paths = ALWAYS.iter().map(PathBuf::from).chain(extra);
         Denied(paths.filter_map(|path| DeniedPath::resolve(&path)).collect())
     }

@@ -65,7 +65,7 @@ pub struct Query {
 #[derive(clap::Args, Clone)]
 pub struct Bounds {
     /// Comma-separated paths that find never enters, besides /proc, /sys and /dev
-    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    #[arg(long, value_name = "LIST")]
     find_deny: Vec<std::ffi::OsString>,
     /// Stop a search after this many matches; 0 is unlimited
     #[arg(long, value_name = "N", default_value_t = 1000)]

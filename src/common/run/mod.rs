@@ -1,5 +1,6 @@
 //! Runs one allowed command, with filters and limits, for `weir run` and the MCP `run` tool.
 
+mod assignment;
 mod cut;
 pub mod filter;
 mod limits;
@@ -18,6 +19,7 @@ use crate::common::exit::Exit;
 use crate::common::process::{self, Job};
 use crate::common::rejection::{Reason, Rejection};
 use crate::common::telemetry::Event;
+pub use assignment::without_values;
 pub use cut::Extent;
 use cut::Size;
 use filter::Pipeline;
@@ -36,7 +38,7 @@ pub fn run(
     [stdout, stderr]: [&mut dyn Write; 2],
 ) -> Result<Report, Rejection> {
     let words = request.words();
-    request.describe_in(event, &words);
+    request.describe_in(event, &without_values(&words));
     policy.check(&words, request.env.keys())?;
 
     let limits = defaults.with(request.limits);

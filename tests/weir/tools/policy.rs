@@ -37,9 +37,9 @@ fn a_denial_names_what_is_allowed_and_hands_off_to_swamp() {
 fn guidance_can_be_replaced() {
     let sandbox = Sandbox::new();
     sandbox.write("guide", "\u{feff}Ask ops about {service}.\r\n");
-    let text = Client::allowing(&sandbox, "rg", &["--guidance", "guide"])
-        .run("helm list")
-        .fails_with("not allowed");
+    let mut client = Client::allowing(&sandbox, "rg", &["--guidance", "guide"]);
+    std::fs::remove_file(sandbox.root.join("guide")).unwrap();
+    let text = client.run("helm list").fails_with("not allowed");
     assert!(text.ends_with("Allowed: rg\nAsk ops about helm."), "{text}");
 }
 
@@ -197,4 +197,24 @@ fn deno_tests_run_but_get_no_right_to_run_or_write() {
             Client::allowing(&sandbox, RECOMMENDED, &["--flag-allow", "deno:--allow-all"]);
         assert!(lenient.run("deno test -A a_test.js").ok().contains("run: granted"));
     });
+}
+
+#[test]
+fn lists_may_have_spaces_and_empty_entries() {
+    let sandbox = Sandbox::new();
+    sandbox.sh(&sandbox.root, "mkdir a b");
+    let flags = ["--env-allow", "A, B,", "--flag-allow", "", "--find-deny", "a, b"];
+    let mut client = Client::allowing(&sandbox, "rg, printenv:B,", &flags);
+    let arguments = json!({ "command": "printenv B", "env": { "B": "1" } });
+    assert_eq!(client.call("run", arguments).ok(), "1\n");
+    client.call("find", json!({ "path": "b" })).fails_with("denied");
+}
+
+#[test]
+fn gits_long_help_is_pointed_to_the_short_one() {
+    let sandbox = Sandbox::new();
+    let mut client = Client::allowing(&sandbox, "git", &[]);
+    for command in ["git log --help", "git --help"] {
+        assert!(!client.run(command).fails_with("Use -h").contains("Swamp"));
+    }
 }

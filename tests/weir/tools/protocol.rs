@@ -104,6 +104,11 @@ fn a_bad_message_gets_its_error_and_the_server_goes_on() {
     for (line, id, code) in [
         ("{not json".to_owned(), json!(null), -32700),
         ("[".repeat(100_000), json!(null), -32700),
+        (
+            r#"{"jsonrpc":"2.0","method":"ping","params":{"a":"\ud800"},"id":3}"#.into(),
+            json!(3),
+            -32700,
+        ),
         ("42".into(), json!(null), -32600),
         (r#"{"id":4,"method":"ping"}"#.into(), json!(4), -32600),
         (request(Value::Null, "ping", json!({})).to_string(), json!(null), -32600),

@@ -101,6 +101,7 @@ fn shell_syntax_is_never_evaluated_and_the_reply_shows_the_filter() {
         "\"$(touch x)\"",
         "`touch x`",
         "> x",
+        "#notes.md",
         "\ntouch x",
     ];
     for tail in tails {
@@ -113,6 +114,7 @@ fn shell_syntax_is_never_evaluated_and_the_reply_shows_the_filter() {
     }
     assert!(!sandbox.root.join("x").exists());
     assert_eq!(client.run(r#"echo '$(a) | b' "c;d" \&"#).ok(), "$(a) | b c;d &\n");
+    assert_eq!(client.run(r"echo a#b '#c' \#d e\ #f ''#g").ok(), "a#b #c #d e #f #g\n");
     client.run("echo 'open").fails_with("unclosed quote");
     client.run(" ").fails_with("empty");
 }

@@ -5,8 +5,8 @@ use std::os::unix::fs::PermissionsExt;
 
 use serde_json::{Value, json};
 
-use super::client::Client;
-use crate::sandbox::{Run, Sandbox};
+use super::client::{Client, tool_call};
+use crate::sandbox::{Run, Sandbox, isolated};
 
 fn recorded(sandbox: &Sandbox) -> Vec<Value> {
     let lines = sandbox.sh(&sandbox.home, "cat .local/share/weir/metrics/????-??-??.jsonl");
@@ -120,4 +120,50 @@ fn telemetry_can_be_off_and_its_failure_costs_no_result() {
     assert_eq!(echo("").stderr, "");
     assert!(!sandbox.home.join(".local").exists());
     assert_eq!(echo("home/.gitconfig/x").says("not being recorded").stdout, "hi\n");
+}
+
+#[test]
+fn an_assignment_is_shell_syntax_and_its_value_is_never_recorded() {
+    let sandbox = Sandbox::new();
+    let mut client = Client::allowing(&sandbox, "git:status", &[]);
+    let text = client.run("A=hunter2 B='x hunter2' git status").fails_with(r#""env": {"A""#);
+    assert!(!text.contains("Swamp"), "{text}");
+    for command in ["env -i A=hunter2 git status", "cd x && A=hunter2 git status", "A='x hunter2"] {
+        assert!(client.run(command).is_error);
+    }
+    sandbox.weir(&["run", "--run-allow", "git", "--", "A=hunter2", "git"]).run().exits(2);
+    let events = recorded(&sandbox);
+    assert_holds(
+        &events[0],
+        json!({ "command": "A=… B=… git status", "rejection_reason": "shell_syntax" }),
+    );
+    assert!(!json!(events).to_string().contains("hunter2"));
+}
+
+#[test]
+fn a_denial_is_listed_with_the_flag_or_variable_at_fault() {
+    let sandbox = Sandbox::new();
+    let mut client = Client::allowing(&sandbox, "git:log", &[]);
+    client.run("git log --outp=f");
+    client.call("run", json!({ "command": "git log", "env": { "GIT_DIR": "x" } }));
+    sandbox.weir(&["run", "denials"]).run().ok().says("git log --output").says("GIT_DIR=… git log");
+}
+
+#[test]
+fn a_call_that_is_cancelled_in_the_queue_is_recorded() {
+    isolated(|| {
+        let sandbox = Sandbox::new();
+        let mut client = Client::allowing(&sandbox, "sleep", &["--max-calls", "1"]);
+        for id in 1..=3 {
+            client.send(&tool_call(id, "run", json!({ "command": format!("sleep 60{id}") })));
+        }
+        client.send(&json!({ "jsonrpc": "2.0", "method": "notifications/cancelled", "params": { "requestId": 2 } }));
+        client.ask(&json!({ "jsonrpc": "2.0", "id": 4, "method": "ping" }));
+        drop(client);
+        let events = recorded(&sandbox);
+        for command in ["sleep 602", "sleep 603"] {
+            let event = events.iter().find(|event| event["command"] == command).expect(command);
+            assert_holds(event, json!({ "rejection_reason": "cancelled" }));
+        }
+    });
 }

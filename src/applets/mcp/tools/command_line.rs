@@ -1,6 +1,7 @@
 //! Splits a command into words as a shell would, and refuses what only a shell could run.
 
 use crate::common::error::{Error, Result};
+use crate::common::run::without_values;
 
 /// The kernel's limit on one argument, and far more than any command line.
 const MAX_BYTES: usize = 128 << 10;
@@ -23,10 +24,19 @@ pub fn split(line: &str) -> Result<Vec<String>> {
         .ok_or_else(|| Error::usage("the command has an unclosed quote, or ends in a backslash"))
 }
 
+/// The line as given, unless it holds a variable's value.
+pub fn for_the_record(line: &str) -> String {
+    let Some((start, _)) = line.split_once('=') else { return line.into() };
+    let Some(words) = shlex::split(line) else { return format!("{start}=…") };
+    let concealed = without_values(&words);
+    if concealed == words { line.into() } else { concealed.join(" ") }
+}
+
 fn first_operator(line: &str) -> Option<&'static str> {
     const UNQUOTED: &[&str] = &["$(", "`", "&&", "||", "|", ";", "&", "<", ">", "\n"];
     const IN_DOUBLE_QUOTES: &[&str] = &["$(", "`"];
     let mut quote = None;
+    let mut starts_word = true;
     let mut characters = line.char_indices();
     while let Some((position, character)) = characters.next() {
         let operators = match quote {
@@ -39,6 +49,10 @@ fn first_operator(line: &str) -> Option<&'static str> {
         {
             return Some(operator);
         }
+        if starts_word && character == '#' {
+            return Some("#");
+        }
+        starts_word = quote.is_none() && matches!(character, ' ' | '\t');
         match (quote, character) {
             (None | Some('"'), '\\') => drop(characters.next()),
             (None, '\'' | '"') => quote = Some(character),
@@ -54,6 +68,7 @@ fn advice(operator: &str) -> &'static str {
         "|" => "The filters are grep, grep_v, head, tail, sort, uniq, wc and jq.",
         "$(" | "`" => "Run the inner command first, and put its result in the next call.",
         "<" | ">" => "Nothing can be redirected; stdout and stderr both come back in the result.",
+        "#" => "A shell would drop the rest of the line as a comment.",
         _ => "Send one command a call; cwd stands in for cd.",
     }
 }

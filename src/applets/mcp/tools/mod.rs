@@ -22,7 +22,7 @@ pub use watched::time_to_stop;
 #[group(skip)]
 pub struct Settings {
     #[command(flatten)]
-    policy: PolicyArgs,
+    pub policy: PolicyArgs,
     #[command(flatten)]
     limits: Limits,
     #[command(flatten)]
@@ -55,10 +55,10 @@ pub struct Reply {
 }
 
 impl Tools {
-    pub fn new(settings: Settings, globals: &Globals) -> Result<Tools> {
+    pub fn new(settings: Settings, guidance: String, globals: &Globals) -> Result<Tools> {
         let Settings { policy, limits, bounds, telemetry, mut tasks } = settings;
         tasks.config.clone_from(&globals.config);
-        Ok(Tools { policy: Policy::new(policy)?, limits, bounds, telemetry, tasks })
+        Ok(Tools { policy: Policy::new(&policy, guidance)?, limits, bounds, telemetry, tasks })
     }
 
     pub fn log(&self) -> Log {
@@ -128,7 +128,7 @@ impl From<Error> for Reply {
 /// What can be recorded of a call before its arguments are checked.
 pub fn attempt(name: &str, arguments: &Value) -> Event {
     Event {
-        command: arguments["command"].as_str().map(String::from),
+        command: arguments["command"].as_str().map(command_line::for_the_record),
         path: arguments["path"].as_str().map(String::from),
         ..Event::new(name)
     }

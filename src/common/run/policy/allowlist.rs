@@ -14,7 +14,7 @@ pub struct Allowlist(IndexMap<String, Vec<String>>);
 impl Allowlist {
     pub fn parse(entries: &[String]) -> Result<Allowlist> {
         let mut commands = IndexMap::<String, Vec<String>>::new();
-        for entry in entries.iter().map(|entry| entry.trim()).filter(|entry| !entry.is_empty()) {
+        for entry in entries {
             let (name, listed) = entry.split_once(':').unwrap_or((entry, ""));
             let name = name.trim();
             let subcommands: Vec<_> =

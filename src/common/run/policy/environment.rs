@@ -29,7 +29,8 @@ pub fn check(name: &str, is_guarded: bool, allowed: &[String]) -> Result<(), Rej
     } else {
         return Ok(());
     };
-    Err(denial(Reason::EnvNotAllowed, format!("setting {name:?} is not allowed: {why}")))
+    Err(denial(Reason::EnvNotAllowed, format!("setting {name:?} is not allowed: {why}"))
+        .naming(name))
 }
 
 fn is_among(name: &str, patterns: &[impl AsRef<str>]) -> bool {

@@ -34,10 +34,8 @@ pub fn check(words: &[String], allowed: &[String]) -> Result<(), Rejection> {
     let position = if program == "git" { git_subcommand_position(words) } else { 1 };
     let (leading, arguments) = words.split_at(position.min(words.len()));
     if let Some(flag) = first_unknown_leading_flag(&leading[1..]) {
-        return Err(denial(
-            Reason::FlagNotAllowed,
-            format!("{flag:?} is not allowed before git's subcommand"),
-        ));
+        let cause = format!("{flag:?} is not allowed before git's subcommand");
+        return Err(refusal(split_value(flag).0, cause));
     }
     let fits = |flags: &&Flags| {
         flags.program == program
@@ -61,10 +59,18 @@ pub fn check(words: &[String], allowed: &[String]) -> Result<(), Rejection> {
                 "{argument:?} is not allowed: with {}, {program} can run another program or write elsewhere",
                 spellings[0]
             );
-            return Err(denial(Reason::FlagNotAllowed, cause));
+            return Err(refusal(spellings[0], cause));
         }
     }
     Ok(())
+}
+
+fn refusal(flag: &str, cause: String) -> Rejection {
+    let mut rejection = denial(Reason::FlagNotAllowed, cause).naming(flag);
+    if flag == "--help" {
+        rejection.error.hints.push("Use -h, which prints the usage and opens no viewer.".into());
+    }
+    rejection
 }
 
 /// The first word after git's own flags; it may be past the end.

@@ -12,10 +12,11 @@ use std::process::Command;
 
 use bytesize::ByteSize;
 
+use super::assignment;
 use crate::common::error::{Error, Result};
 use crate::common::exit::Exit;
 use crate::common::rejection::{Reason, Rejection};
-use crate::common::text;
+use crate::common::{comma_list, text};
 use allowlist::Allowlist;
 pub use flags::git_subcommand_position;
 
@@ -28,13 +29,13 @@ const SWAMP_GUIDANCE: &str = r#"Do this through Swamp instead:
 #[derive(clap::Args)]
 pub struct PolicyArgs {
     /// The commands that may run, each with optional subcommands: 'rg,git:status;log;diff'
-    #[arg(long, value_name = "LIST", required = true, value_delimiter = ',')]
+    #[arg(long, value_name = "LIST", required = true)]
     run_allow: Vec<String>,
     /// More variables that a request may set for git, rg, deno and commands with subcommands
-    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    #[arg(long, value_name = "LIST")]
     env_allow: Vec<String>,
     /// Refused flags to accept after all: 'deno:--allow-write,rg:--search-zip'
-    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    #[arg(long, value_name = "LIST")]
     flag_allow: Vec<String>,
     /// The text that follows a denial, in place of the hand-off to Swamp; {service} is filled in
     #[arg(long, value_name = "FILE")]
@@ -48,18 +49,24 @@ pub struct Policy {
     guidance: String,
 }
 
+impl PolicyArgs {
+    pub fn read_guidance(&self) -> Result<String> {
+        match &self.guidance {
+            Some(file) => text::read_file(file, ByteSize::kib(32)),
+            None => Ok(SWAMP_GUIDANCE.into()),
+        }
+    }
+}
+
 impl Policy {
-    pub fn new(args: PolicyArgs) -> Result<Policy> {
-        environment::check_allowance(&args.env_allow)?;
-        flags::check_allowance(&args.flag_allow)?;
-        let guidance =
-            args.guidance.map(|file| text::read_file(&file, ByteSize::kib(32))).transpose()?;
-        Ok(Policy {
-            allowlist: Allowlist::parse(&args.run_allow)?,
-            env_allow: args.env_allow,
-            flag_allow: args.flag_allow,
-            guidance: guidance.unwrap_or_else(|| SWAMP_GUIDANCE.into()),
-        })
+    pub fn new(args: &PolicyArgs, guidance: String) -> Result<Policy> {
+        let [run_allow, env_allow, flag_allow] =
+            [&args.run_allow, &args.env_allow, &args.flag_allow].map(|lists| {
+                Vec::from_iter(comma_list::entries(lists).map(|entry| entry.display().to_string()))
+            });
+        environment::check_allowance(&env_allow)?;
+        flags::check_allowance(&flag_allow)?;
+        Ok(Policy { allowlist: Allowlist::parse(&run_allow)?, env_allow, flag_allow, guidance })
     }
 
     pub fn check<'a>(
@@ -70,9 +77,13 @@ impl Policy {
         let Some((program, arguments)) = words.split_first() else {
             return Err(Rejection::invalid(Error::usage("the command is empty")));
         };
-        let hand_off = |rejection: Rejection| Rejection {
-            error: rejection.error.hint(self.guidance_for(program)),
-            ..rejection
+        assignment::refuse(program).map_err(|error| Reason::ShellSyntax.with(error))?;
+        // A denial that names a way round needs no hand-off.
+        let hand_off = |mut rejection: Rejection| {
+            if rejection.error.hints.is_empty() {
+                rejection.error.hints.push(self.guidance_for(program));
+            }
+            rejection
         };
         self.allowlist.check(program, arguments).map_err(hand_off)?;
         flags::check(words, &self.flag_allow).map_err(hand_off)?;
