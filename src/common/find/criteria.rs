@@ -5,14 +5,12 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use globset::GlobBuilder;
-use regex::bytes::{Regex, RegexBuilder};
 use rustix::fs::Stat;
 
+use super::glob::Glob;
 use super::{Kind, Query};
 use crate::common::error::{Context, Error, Result};
 
-const MAX_GLOB_BYTES: usize = 4096;
 const AGE_UNITS: &[(&str, i64)] =
     &[("s", 1), ("m", 60), ("h", 3600), ("d", 86_400), ("w", 604_800)];
 const SIZE_UNITS: &[(&str, i64)] =
@@ -28,14 +26,10 @@ pub struct Criteria {
     now: i64,
     excluded_names: Vec<Glob>,
     excluded_paths: Vec<Glob>,
-    /// The start as given, as an absolute path, and as nothing: a path to exclude may use any.
-    spellings_of_start: [PathBuf; 3],
-}
-
-#[derive(Clone)]
-struct Glob {
-    regex: Regex,
-    text: PathBuf,
+    /// A pasted path such as `app/[id]` is not meant as a glob.
+    excluded_literally: Vec<PathBuf>,
+    /// The start as given, absolute, resolved, and as nothing: a path to exclude may use any.
+    spellings_of_start: Vec<PathBuf>,
 }
 
 #[derive(Clone, Copy)]
@@ -51,22 +45,30 @@ impl Criteria {
         let excluded = query.exclude.iter().map(|pattern| pattern.trim_end_matches('/'));
         let (paths, names): (Vec<_>, Vec<_>) = excluded.partition(|pattern| pattern.contains('/'));
         let absolute = std::path::absolute(&query.path).context("cannot resolve the path")?;
+        let real = query.path.canonicalize().unwrap_or_default();
+        let mut spellings_of_start = vec![query.path.clone(), absolute, real, PathBuf::new()];
+        spellings_of_start.dedup();
+        let literal = paths.iter().map(PathBuf::from);
         Ok(Criteria {
+            excluded_literally: literal
+                .flat_map(|path| [real_path(&path), Some(path)])
+                .flatten()
+                .collect(),
             name: given(&query.name).map(|text| parse_name(&text)).transpose()?,
             kind: given(&query.kind).map(|text| parse_kind(&text)).transpose()?,
             age: given(&query.mtime).map(|text| parse_age(&text)).transpose()?,
             size: given(&query.size).map(|text| parse_size(&text)).transpose()?,
             now: SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs() as i64,
-            excluded_names: names.into_iter().map(parse_glob).collect::<Result<_>>()?,
-            excluded_paths: paths.into_iter().map(parse_glob).collect::<Result<_>>()?,
-            spellings_of_start: [query.path.clone(), absolute, PathBuf::new()],
+            excluded_names: names.into_iter().map(Glob::parse).collect::<Result<_>>()?,
+            excluded_paths: paths.into_iter().map(Glob::parse).collect::<Result<_>>()?,
+            spellings_of_start,
         })
     }
 
     /// `stat` is called only when the cheaper tests pass and the age or size matters.
     pub fn accepts(&self, name: &[u8], kind: Kind, stat: impl FnOnce() -> Option<Stat>) -> bool {
         if self.kind.is_some_and(|wanted| wanted != kind)
-            || self.name.as_ref().is_some_and(|glob| !glob.regex.is_match(name))
+            || self.name.as_ref().is_some_and(|glob| !glob.matches(name))
         {
             return false;
         }
@@ -81,15 +83,13 @@ impl Criteria {
 
     /// `folder` is relative to the start.
     pub fn excludes(&self, folder: &Path, name: &Path) -> bool {
-        let names_path = |glob: &Glob| {
-            self.spellings_of_start.iter().any(|start| {
-                let path = start.join(folder).join(name);
-                // A pasted path such as app/[id] is meant literally.
-                glob.regex.is_match(path.as_os_str().as_bytes()) || path == glob.text
-            })
+        let names_path = |start: &PathBuf| {
+            let path = start.join(folder).join(name);
+            self.excluded_paths.iter().any(|glob| glob.matches(path.as_os_str().as_bytes()))
+                || self.excluded_literally.contains(&path)
         };
-        self.excluded_names.iter().any(|glob| glob.regex.is_match(name.as_os_str().as_bytes()))
-            || self.excluded_paths.iter().any(names_path)
+        self.excluded_names.iter().any(|glob| glob.matches(name.as_os_str().as_bytes()))
+            || (!self.excluded_paths.is_empty() && self.spellings_of_start.iter().any(names_path))
     }
 }
 
@@ -143,17 +143,10 @@ fn parse_name(pattern: &str) -> Result<Glob> {
         ))
         .hint("give the folder as the path"));
     }
-    parse_glob(pattern)
+    Glob::parse(pattern)
 }
 
-fn parse_glob(pattern: &str) -> Result<Glob> {
-    let invalid = |cause: &dyn std::fmt::Display| Error::usage(format!("invalid glob: {cause}"));
-    if pattern.len() > MAX_GLOB_BYTES {
-        return Err(invalid(&format_args!("it is over {MAX_GLOB_BYTES} bytes")));
-    }
-    let glob = GlobBuilder::new(pattern).literal_separator(true).empty_alternates(true).build();
-    let mut regex = RegexBuilder::new(glob.map_err(|error| invalid(&error))?.regex());
-    // Not globset's own matcher, which takes each name apart first and panics on a large pattern.
-    let regex = regex.dot_matches_new_line(true).build().map_err(|error| invalid(&error))?;
-    Ok(Glob { regex, text: pattern.into() })
+/// With the links and `..` that lead to it resolved. It may itself be a link.
+fn real_path(path: &Path) -> Option<PathBuf> {
+    Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?))
 }

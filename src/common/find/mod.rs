@@ -3,6 +3,7 @@
 mod criteria;
 mod deny;
 mod gitignore;
+mod glob;
 mod listing;
 mod opener;
 mod walk;

@@ -63,6 +63,8 @@ fn each_criterion_selects_what_it_says() {
         (&["t", "--name", "*.[ch]", "--exclude", &absolute], "t/a.c"),
         (&["./t", "--name", "*.[ch]", "--exclude", "a/deep/"], "./t/a/x.c ./t/a.c"),
         (&["t", "--name", "page", "--exclude", "t/[id]"], ""),
+        (&["home/../t", "--name", "*.c", "--exclude", &absolute], "home/../t/a.c"),
+        (&["t", "--name", "*.[ch]", "--exclude", "home/../t/link/deep"], "t/a/x.c t/a.c"),
         (&["t/big"], "t/big"),
         (&["t/link"], "t/link"),
         (&["t/link/", "--name", "*.c"], "t/link/x.c"),
@@ -220,4 +222,35 @@ fn a_search_that_blocks_obeys_the_timeout() {
             "alive\n"
         );
     });
+}
+
+#[test]
+fn globs_match_characters_and_fall_back_to_bytes() {
+    let sandbox = Sandbox::new();
+    for name in ["t/é.txt".as_bytes(), "t/ü.txt".as_bytes(), b"t/\xff.bin", r"t/\x41é".as_bytes()]
+    {
+        sandbox.write(OsStr::from_bytes(name), "");
+    }
+    let mut client = Client::allowing(&sandbox, "rg", &[]);
+    for (name, expected) in [
+        ("[é]*", "t/é.txt\n"),
+        ("[!é].txt", "t/ü.txt\n"),
+        ("[à-ë].txt", "t/é.txt\n"),
+        ("?.txt", "t/é.txt\nt/ü.txt\n"),
+        ("?.bin", "t/\\xff.bin\n"),
+        (r"\\x41?", "t/\\x41é\n"),
+    ] {
+        let text = client.call("find", json!({ "path": "t", "name": name })).ok();
+        assert_eq!(text.split("---").next(), Some(expected), "{name}");
+    }
+}
+
+#[test]
+fn a_model_gets_no_more_than_max_bytes_of_paths() {
+    let sandbox = small_tree();
+    let mut client = Client::allowing(&sandbox, "rg", &["--max-bytes", "20"]);
+    assert_eq!(
+        client.call("find", json!({ "path": "t" })).ok(),
+        "t/\nt/.hidden\n--- 2 matches shown; results truncated"
+    );
 }

@@ -37,9 +37,9 @@ fn schema(_: &Tools) -> Value {
 fn call(tools: &Tools, arguments: Value, event: &mut Event) -> Result<Reply, Rejection> {
     let query: Query = arguments::parse(arguments)?;
     *event = query.event();
-    let (bounds, budget) = (tools.bounds.clone(), tools.limits.budget());
+    let (bounds, max_bytes) = (tools.bounds.clone(), tools.limits.bytes_to_show());
     let (listed, timed_out) =
-        watched::on_thread(tools.limits, move |stop| list(&query, &bounds, budget, stop))?;
+        watched::on_thread(tools.limits, move |stop| list(&query, &bounds, max_bytes, stop))?;
     let (mut text, summary) = listed?;
     summary.describe_in(event);
     text += &match summary.count {
@@ -62,20 +62,21 @@ fn call(tools: &Tools, arguments: Value, event: &mut Event) -> Result<Reply, Rej
 fn list(
     query: &Query,
     bounds: &Bounds,
-    budget: usize,
+    max_bytes: usize,
     stop: &AtomicBool,
 ) -> Result<(String, Summary), Rejection> {
     let mut text = String::new();
     let summary = Search::plan(query, bounds)?.run(stop, |path, kind| {
-        if text.len() + path.len() > budget {
-            return ControlFlow::Break(());
-        }
-        text += &find::printable(path);
-        text += match kind {
+        let mut line = find::printable(path);
+        line += match kind {
             Kind::Dir if !path.ends_with(b"/") => "/\n",
             Kind::Symlink => "@\n",
             _ => "\n",
         };
+        if text.len() + line.len() > max_bytes {
+            return ControlFlow::Break(());
+        }
+        text += &line;
         ControlFlow::Continue(())
     })?;
     Ok((text, summary))
