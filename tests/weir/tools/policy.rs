@@ -74,6 +74,7 @@ fn a_planted_program_never_runs_even_with_a_dot_on_the_path() {
     client.run("./git status").fails_with("bare name");
     assert!(client.run("git version").ok().starts_with("git version"));
     assert!(client.run("sh -c 'git version'").ok().starts_with("git version"));
+    sandbox.weir(&["run", "--run-allow", "git", "--", "git"]).env("PATH", ".").run().exits(127);
     assert!(!sandbox.root.join("ran").exists());
 }
 

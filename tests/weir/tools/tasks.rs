@@ -19,7 +19,9 @@ cmd = ["test", "-s", "note"]
 "#;
 
 fn serve(sandbox: &Sandbox, flags: &[&str]) -> Client {
-    let config = sandbox.write("elsewhere.toml", format!("version = 2\n{CONFIG}"));
+    // By rename, since a task that an earlier server started may be reading it.
+    let config = sandbox.root.join("elsewhere.toml");
+    std::fs::rename(sandbox.write("draft", format!("version = 2\n{CONFIG}")), &config).unwrap();
     let mut server = sandbox.weir(&["--run-allow", "true", "--tasks", "--config"]);
     Client::connect(server.arg(config).args(flags).current_dir(sandbox.repo("repo", &[])))
 }
