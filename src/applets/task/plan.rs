@@ -73,11 +73,12 @@ impl Origins {
 
 impl Origin {
     fn resolve(dir: &Path, options: &Options) -> Result<Self> {
-        let repo = Repo::open(dir).map_err(|error| match error.exit {
-            Exit::Usage => error.hint("run weir in a git checkout, or name one with --repo"),
-            _ => error,
-        })?;
-        let mut base = repo.base(options.base())?;
+        let (repo, base) =
+            Repo::open_at(dir, options.base()).map_err(|error| match error.exit {
+                Exit::Usage => error.hint("run weir in a git checkout, or name one with --repo"),
+                _ => error,
+            })?;
+        let mut base = base?;
         if options.include_dirty {
             if repo.base("HEAD")?.commit != base.commit {
                 return Err(Error::usage(format!(

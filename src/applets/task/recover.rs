@@ -80,7 +80,7 @@ fn salvage(session: &Session, record: &mut Record) -> Result<()> {
         }
     } else if matches!(record.phase, Some(Phase::Worker | Phase::Capture)) {
         record.checks.clear();
-        capture::attempt(&site, &worktree, record)?;
+        capture::attempt(&site, &worktree, record, None)?;
     }
     Ok(())
 }

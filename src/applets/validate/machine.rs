@@ -1,7 +1,6 @@
 //! The deep checks: each tries the real thing, since only that shows what a host permits.
 
 use std::io::Write;
-use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
@@ -12,7 +11,7 @@ use super::Check;
 use crate::common::config::Config;
 use crate::common::error::{Context, Error, Result};
 use crate::common::jail::{self, Spec};
-use crate::common::process::{End, Job, Tail};
+use crate::common::process::{End, Job};
 use crate::common::worker::{self, Step, Worker};
 use crate::common::{files, lease, paths};
 
@@ -172,15 +171,8 @@ fn folder_in(parent: &Path) -> Result<TempDir> {
 
 /// Its exit code, and the end of what it printed.
 fn try_command(command: Command) -> Result<(i32, String)> {
-    let mut job = Job::new(command);
-    job.timeout = Some(TIME_LIMIT);
-    let mut said = Tail::default();
-    let finished = job.run(|_, bytes| {
-        said.push(bytes);
-        ControlFlow::Continue(())
-    })?;
-    match finished.end {
-        End::Exited(exit) => Ok((exit, said.text().trim().to_owned())),
-        _ => Err(Error::runtime(format!("it did not finish: {}", said.text().trim()))),
+    match (Job { timeout: Some(TIME_LIMIT), ..Job::new(command) }).run_quietly()? {
+        (End::Exited(exit), said) => Ok((exit, said)),
+        (_, said) => Err(Error::runtime(format!("it did not finish: {said}"))),
     }
 }

@@ -31,6 +31,22 @@ pub struct Base {
 }
 
 impl Base {
+    fn find(git: Git, revision: &str, dir: &Path) -> Result<Self> {
+        let ask = git.args(["cat-file", "--batch"]).input(format!("{revision}^{{commit}}\n"));
+        match ask.text()?.split_whitespace().take(5).collect::<Vec<_>>()[..] {
+            [commit, "commit", _, "tree", tree] if !revision.contains('\n') => {
+                Ok(Self { commit: commit.into(), tree: tree.into(), is_dirty: false })
+            }
+            _ => {
+                let cause = format!("the base `{revision}` is not a commit in {}", dir.display());
+                Err(Error::usage(cause).hint(match revision {
+                    "HEAD" => "make a first commit",
+                    _ => "name a branch, a tag or a commit",
+                }))
+            }
+        }
+    }
+
     pub fn with_tree(self, tree: String) -> Self {
         Self { is_dirty: self.tree != tree, tree, ..self }
     }
@@ -76,29 +92,16 @@ impl Repo {
         Git::at(&self.root).env("GIT_DIR", &self.git_dir)
     }
 
+    /// With a base in it. The three git calls that this takes run at once.
+    pub fn open_at(dir: &Path, revision: &str) -> Result<(Self, Result<Base>)> {
+        std::thread::scope(|scope| {
+            let base = scope.spawn(|| Base::find(Git::at(dir), revision, dir));
+            Ok((Self::open(dir)?, base.join().expect("finding a base does not panic")))
+        })
+    }
+
     pub fn base(&self, revision: &str) -> Result<Base> {
-        let found = self
-            .git()
-            .args(["cat-file", "--batch"])
-            .input(format!("{revision}^{{commit}}\n"))
-            .text()?;
-        match found.split_whitespace().take(5).collect::<Vec<_>>()[..] {
-            [commit, "commit", _, "tree", tree] if !revision.contains('\n') => {
-                Ok(Base { commit: commit.into(), tree: tree.into(), is_dirty: false })
-            }
-            _ => {
-                let hint = if revision == "HEAD" {
-                    "make a first commit"
-                } else {
-                    "name a branch, a tag or a commit"
-                };
-                Err(Error::usage(format!(
-                    "the base `{revision}` is not a commit in {}",
-                    self.root.display()
-                ))
-                .hint(hint))
-            }
-        }
+        Base::find(self.git(), revision, &self.root)
     }
 
     /// Equal wherever one tree checks out to the same files.

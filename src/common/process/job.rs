@@ -10,7 +10,7 @@ use nix::sys::signal::Signal;
 use rustix::io::{ioctl_fionbio, ioctl_fionread};
 use rustix::pipe::fcntl_setpipe_size;
 
-use super::{End, Finished, Guard, Terms, Tree, kill_grace};
+use super::{End, Finished, Guard, Tail, Terms, Tree, kill_grace};
 use crate::common::error::{Context, Result};
 use crate::common::reactor::{CANCEL_SIGNALS, Event, Reactor};
 
@@ -51,6 +51,20 @@ impl Job<'_> {
 
     /// Returns once the whole tree is gone. `Break` stops it; what it prints meanwhile still comes.
     pub fn run(self, on_output: impl FnMut(Stream, &[u8]) -> ControlFlow<()>) -> Result<Finished> {
+        self.start()?.finish(on_output)
+    }
+
+    /// Like `run`, for a command whose output matters only as the end of an error.
+    pub fn run_quietly(self) -> Result<(End, String)> {
+        let mut said = Tail::default();
+        let finished = self.run(|_, bytes| {
+            said.push(bytes);
+            ControlFlow::Continue(())
+        })?;
+        Ok((finished.end, said.text().trim().to_owned()))
+    }
+
+    pub fn start(self) -> Result<Started> {
         let Self { mut command, stdin, timeout, idle_timeout, kill_grace, guard } = self;
         let reactor = Reactor::new(&CANCEL_SIGNALS)?;
         let terms = Terms { timeout, kill_grace, guard, ..Terms::default() };
@@ -60,7 +74,24 @@ impl Job<'_> {
         command.stdin(stdin.map_or_else(Stdio::null, Stdio::from));
         command.stdout(stdout_writer).stderr(stderr_writer);
         let tree = Tree::spawn(command, &terms).context(&starting)?;
-        let pipes = [stdout, stderr];
+        Ok(Started { reactor, tree, pipes: [stdout, stderr], idle_timeout })
+    }
+}
+
+/// A job that nobody listens to yet. Dropping it kills it.
+pub struct Started {
+    reactor: Reactor<Source>,
+    tree: Tree,
+    pipes: [PipeReader; 2],
+    idle_timeout: Option<Duration>,
+}
+
+impl Started {
+    pub fn finish(
+        self,
+        on_output: impl FnMut(Stream, &[u8]) -> ControlFlow<()>,
+    ) -> Result<Finished> {
+        let Self { reactor, tree, pipes, idle_timeout } = self;
         let buffer = vec![0; DEFAULT_PIPE];
         Running { reactor, tree, pipes, buffer, on_output, cut_short: None }.finish(idle_timeout)
     }

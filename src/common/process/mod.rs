@@ -11,7 +11,7 @@ use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
-pub use job::{Job, Stream, pipe};
+pub use job::{Job, Started, Stream, pipe};
 pub use mark::Mark;
 pub use tail::Tail;
 pub use tree::{End, Finished, Guard, Terms, Tree, TreeGone};

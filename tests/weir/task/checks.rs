@@ -128,3 +128,12 @@ fn a_checks_output_is_never_run_as_part_of_a_repaired_script() {
     );
     assert_eq!(changed(&record), ["x"]);
 }
+
+#[test]
+fn protect_takes_the_checkouts_own_path_and_points_out_a_glob_that_matches_nothing() {
+    let project = Project::new();
+    let whole_path = format!("{}/src", project.repo.display());
+    project.edit("echo 2 > src/b.txt", &["--protect", &whole_path], 6);
+    let record = project.edit("touch x", &["--protect", "src/", "--protect", "scr/"], 0);
+    assert_eq!(record["notices"], json!(["--protect scr/ matches nothing in the base"]));
+}

@@ -163,3 +163,16 @@ fn the_binary_can_be_replaced_under_a_running_supervisor_and_stop_leaves_tasks_r
         project.task(&["wait", "old", "new"]).run().ok();
     });
 }
+
+#[test]
+fn a_task_behind_a_long_queue_gives_up_at_its_wait_timeout() {
+    isolated(|| {
+        let project = Project::new();
+        project.config("[slots]\ns = {}\n[worker.shell]\nslots = { any = 's' }");
+        let more_than_can_start = std::thread::available_parallelism().unwrap().get() + 3;
+        project.write("batch", "{\"prompt\":\"sleep 600\"}\n".repeat(more_than_can_start));
+        project.task(&["batch", "../batch", "--detach", "--worker", "shell"]).run().ok();
+        project.edit("touch x", &["--detach", "--id", "t", "--wait-timeout", "1"], 0);
+        project.task(&["wait", "t", "--wait-timeout", "60"]).run().exits(75).says("within 1.0s");
+    });
+}

@@ -16,7 +16,7 @@ fn listing(project: &Project, dir: &Path) -> String {
 /// The script must leave the same files in a task as it does in a plain copy.
 #[track_caller]
 fn assert_round_trip(project: &Project, script: &str) {
-    let record = project.edit(script, &["--allow-empty"], 0);
+    let record = project.edit(script, &["--allow-empty", "--check-cmd", "true"], 0);
     let plain = project.root.join(format!("plain-{}", text(&record["id"])));
     project.git(&format!("git clone -q . '{}'", plain.display()));
     project.sh(&plain, &format!("set +e\n{script}\nfind . -path ./.git -prune -o -type d -print0 | sort -rz | xargs -0 rmdir 2>/dev/null; true"));

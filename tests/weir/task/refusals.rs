@@ -12,7 +12,7 @@ fn bad_input_is_refused_before_anything_is_created() {
     let latin = project.write("latin.md", b"caf\xe9");
     let shell =
         |flags: &[&'static str]| [&["--worker", "shell", "--prompt", "touch x"], flags].concat();
-    let cases: [(Vec<&str>, &str); 21] = [
+    let cases: [(Vec<&str>, &str); 22] = [
         (shell(&["--nope"]), "--nope"),
         (shell(&["--repo", "/no/such"]), "/no/such"),
         (shell(&["--repo", ".."]), "not in a git checkout"),
@@ -22,6 +22,7 @@ fn bad_input_is_refused_before_anything_is_created() {
         (shell(&["--check-cmd", " "]), "empty"),
         (shell(&["--id", "Bad_Id"]), "Bad_Id"),
         (shell(&["--id", "taken"]), "taken"),
+        (shell(&["--id", "last"]), "reserved"),
         (shell(&["--timeout", "0"]), "--timeout"),
         (shell(&["--priority", "11"]), "--priority"),
         (shell(&["--protect", "a["]), "--protect"),
@@ -81,4 +82,33 @@ fn without_bubblewrap_a_task_fails_closed() {
     let record = project.edit("touch ran", &[], 5);
     assert_eq!(record["status"], "jail_refused");
     assert_eq!(project.sh(&project.root, "find . -name ran"), "");
+}
+
+#[test]
+fn a_value_of_the_wrong_type_is_told_what_to_be() {
+    let project = Project::new();
+    for (line, wanted) in
+        [("cmd = 'npm test'", "a list"), ("cmd = ['x']\ntimeout = '15m'", "a number of seconds")]
+    {
+        project.config(&format!("[check.c]\n{line}"));
+        project.weir(&["validate"]).run().exits(1).says(wanted);
+    }
+}
+
+#[test]
+fn a_repo_section_that_could_apply_to_nothing_is_named() {
+    let project = Project::new();
+    project.config(&format!("[repo.{:?}]\nprotect = ['b.txt']", project.repo.join("src")));
+    project.shell("echo 2 > src/b.txt", &[]).run().exits(1).says("not the top of a checkout");
+    project.config("[repo.'~/mistyped']");
+    project.weir(&["validate", "--deep"]).run().exits(1).says("~/mistyped is not the top");
+}
+
+#[test]
+fn a_branch_in_the_way_is_named_and_left_alone() {
+    let project = Project::new();
+    project.git("git branch wt; git pack-refs --all");
+    project.shell("touch x", &[]).run().exits(1).says("refs/heads/wt' exists");
+    assert_eq!(project.git("git branch --list wt"), "  wt");
+    project.assert_nothing_is_left();
 }

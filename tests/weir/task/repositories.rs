@@ -148,3 +148,36 @@ fn a_later_base_and_an_earlier_one_both_have_their_objects() {
         "one\ntwo\nthree"
     );
 }
+
+#[test]
+fn a_worktree_root_inside_the_checkout_is_in_no_patch() {
+    let project = Project::new();
+    project.config(&format!("[paths]\nwt_roots = [{:?}]", project.repo.join("wt")));
+    project.script("bin/own-worker", r#"agent-jail "$3" -- touch "$3/x""#);
+    project.edit("true", &[], 3);
+    let args = ["run", "--json", "--worker", "own", "--prompt", "x", "--check-cmd", "test ! -e wt"];
+    assert_eq!(changed(&project.task(&args).run().ok().json()), ["x"]);
+}
+
+#[test]
+fn git_takes_a_kept_worktree_for_one_of_its_own() {
+    for layout in ["true", "git config extensions.worktreeConfig true"] {
+        let project = Project::new();
+        project.git(layout);
+        let record = project.edit("echo 2 > a.txt", &["--id", "t"], 0);
+        let worktree = text(&record["worktree"]);
+        let commit = "git commit -qam edit; git branch --show-current; git show --format=%s -s";
+        assert_eq!(project.sh(worktree.as_ref(), commit), "wt/t\nedit");
+        assert_eq!(project.git("git worktree prune -v; git worktree repair; git fsck 2>&1"), "");
+        project.git(&format!("git worktree remove '{worktree}'"));
+    }
+}
+
+#[test]
+fn a_large_checkout_gets_its_notice_unless_the_task_passes_at_once() {
+    let project = Project::new();
+    project.config("[spares]\nper_repo = 0");
+    project.git("seq 3000 | split -a 30 -l 1; git add -A; git commit -qm many; touch untracked");
+    assert_eq!(project.edit("sleep 0.6; touch x", &[], 0)["dirty_checkout"], true);
+    assert_eq!(project.edit("true", &[], 3)["dirty_checkout"], true);
+}

@@ -216,3 +216,17 @@ fn the_quickstart_shows_a_summary_and_a_patch_and_leaves_nothing() {
     quickstart.env("WEIR", WEIR).run().ok().says("pass  sh test.sh").says("+greet \"$1\"");
     assert!(!project.home.join(".local").exists());
 }
+
+#[test]
+fn an_outside_wrappers_failure_has_a_cause() {
+    let project = Project::new();
+    project.script("bin/own-worker", "exit 2");
+    let record = project.task(&["run", "--json", "--worker", "own", "--prompt", "x"]).run().json();
+    assert!(text(&record["error"]).contains("exited with code 2: it refused its options"));
+}
+
+#[test]
+fn a_worker_that_outlasts_the_waiting_capture_is_captured_all_the_same() {
+    let record = Project::new().edit("touch early; sleep 2.5; touch late", &[], 0);
+    assert_eq!(changed(&record), ["early", "late"]);
+}

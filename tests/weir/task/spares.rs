@@ -76,8 +76,8 @@ fn spares_are_bounded_can_be_dropped_and_can_be_turned_off() {
 
         project.config("[spares]\nper_repo = 0");
         project.edit("touch x", &["--cleanup", "always"], 0);
-        eventually("the trash is emptied", || {
-            project.sh(&project.wt_root(), "find . -type f").is_empty()
-        });
+        let trash = project.wt_root().join(".weir/trash");
+        eventually("the trash is emptied", || trash.read_dir().unwrap().next().is_none());
+        assert_eq!(project.sh(&project.wt_root(), "find . -type f"), "");
     });
 }

@@ -1,13 +1,14 @@
-//! The half of patch capture that runs in the jail, in the worktree, with the snapshot on stdin.
+//! The half of patch capture that runs in the jail, in the worktree.
 //!
 //! Its index holds the changed files alone, so that git's cost follows the change and not the repository.
 
 use std::collections::BTreeMap;
-use std::io::{self, BufRead, BufReader, Read, Write};
+use std::io::{self, BufRead, BufReader, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::Captured;
 use super::sort::Sorted;
@@ -23,22 +24,31 @@ use crate::common::tasks::record::FileChange;
 pub struct Args {
     git_dir: PathBuf,
     base_tree: String,
-    /// The folder to set leftovers aside in. With none, the worktree is left as it is
-    aside: Option<PathBuf>,
+    snapshot: PathBuf,
 }
 
+/// Beside a worker that takes longer, starting a jail anew costs nothing that matters.
+const PATIENCE: Timespec = Timespec { tv_sec: 2, tv_nsec: 0 };
+
+/// A line on stdin starts it, and names the folder to set leftovers aside in. After an empty line,
+/// the worktree is left as it is.
 pub fn run(args: Args) -> Result<Exit> {
     let git = Git::at(Path::new(".")).env("GIT_DIR", &args.git_dir).env("GIT_WORK_TREE", ".");
     let mut tree = TreeEditor::open(&git, &args.base_tree)?;
-    let mut snapshot = vec![];
-    io::stdin().read_to_end(&mut snapshot)?;
-    let mut changes = Snapshot(snapshot).changes(Path::new("."))?;
-    changes
-        .retain(|change| args.aside.as_ref().is_none_or(|aside| !change.path.starts_with(aside)));
+    let snapshot = Snapshot(std::fs::read(&args.snapshot)?);
+    let mut order = String::new();
+    if poll(&mut [PollFd::new(&io::stdin(), PollFlags::IN)], Some(&PATIENCE))? == 0
+        || io::stdin().read_line(&mut order)? == 0
+    {
+        return Ok(Exit::Busy);
+    }
+    let aside = order.lines().find(|name| !name.is_empty()).map(PathBuf::from);
+    let mut changes = snapshot.changes(Path::new("."))?;
+    changes.retain(|change| aside.as_ref().is_none_or(|aside| !change.path.starts_with(aside)));
     let sorted = Sorted::new(&changes, &mut tree, &git)?;
 
     // First, so that an ignored .gitattributes has no say.
-    let aside = args.aside.map(Aside::new).transpose()?;
+    let aside = aside.map(Aside::new).transpose()?;
     aside.iter().try_for_each(|aside| aside.take(&sorted.leftovers))?;
 
     sorted.make_readable()?;

@@ -2,30 +2,25 @@
 
 pub mod inside;
 pub mod lfs;
+mod outside;
 mod sort;
 mod tidy;
 mod tree;
 
-use std::fs::{self, File};
-use std::io::Write;
-use std::ops::ControlFlow;
+use std::fs;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
-use bytesize::ByteSize;
 use serde::{Deserialize, Serialize};
 
 use super::Session;
 use super::site::worktree::Worktree;
-use super::site::{GIT_DIR_INSIDE, Site, relocate};
+use super::site::{Site, relocate};
 use crate::common::error::{Context, Error, Result};
-use crate::common::process::{End, Job, Stream, Tail};
+use crate::common::exit::Exit;
+use crate::common::files;
 use crate::common::tasks::record::{Diff, FileChange, Leftovers, Record};
-use crate::common::{files, jail};
+pub use outside::CaptureJail;
 
-/// `git apply` takes no more.
-const PATCH_LIMIT: ByteSize = ByteSize::mib(1023);
-const TIME_LIMIT: Duration = Duration::from_secs(3600);
 /// How many paths a record names.
 const LISTED: usize = 100;
 
@@ -46,7 +41,12 @@ pub struct Captured {
 }
 
 /// Captures the work of the record's last attempt, and leaves the worktree as a checkout of the result would be.
-pub fn attempt(site: &Site, worktree: &Worktree, record: &mut Record) -> Result<Captured> {
+pub fn attempt(
+    site: &Site,
+    worktree: &Worktree,
+    record: &mut Record,
+    standby: Option<CaptureJail>,
+) -> Result<Captured> {
     let number = record.attempts.len();
     let patch = site.folder.0.join(format!("attempt-{number}.diff"));
     // Chosen now that the worker is gone, and noted so that a capture which is cut short can be repeated.
@@ -54,7 +54,7 @@ pub fn attempt(site: &Site, worktree: &Worktree, record: &mut Record) -> Result<
     let aside =
         fs::read_to_string(&note).unwrap_or_else(|_| format!(".weir-{:016x}", fastrand::u64(..)));
     files::replace(&note, aside.as_bytes())?;
-    let captured = run(site, worktree, &patch, Some(&aside))?;
+    let captured = run(site, worktree, &patch, Some(&aside), standby)?;
 
     let mut leftovers = None;
     if worktree.path.join(&aside).symlink_metadata().is_ok() {
@@ -93,7 +93,7 @@ pub fn catch_up(session: &Session, record: &mut Record) -> Result<()> {
         && worktree.path.exists()
     {
         let _lock = folder.lock()?;
-        attempt(&Site::reopen(session, record)?, &worktree, record)?;
+        attempt(&Site::reopen(session, record)?, &worktree, record, None)?;
         folder.save_record(record)?;
     }
     Ok(())
@@ -101,88 +101,30 @@ pub fn catch_up(session: &Session, record: &mut Record) -> Result<()> {
 
 /// Writes the patch of what is in the worktree now, and changes nothing there.
 pub fn look(site: &Site, worktree: &Worktree, patch: &Path) -> Result<Captured> {
-    run(site, worktree, patch, None)
+    run(site, worktree, patch, None, None)
 }
 
-fn run(site: &Site, worktree: &Worktree, patch: &Path, aside: Option<&str>) -> Result<Captured> {
-    // A signal must not cost the work: capture is safe to repeat, so it starts over.
-    let mut interrupted = false;
-    loop {
-        match run_once(site, worktree, patch, aside).context("cannot capture the patch")? {
-            Some(captured) => return Ok(Captured { interrupted, ..captured }),
-            None => interrupted = true,
-        }
-    }
-}
-
-fn run_once(
+fn run(
     site: &Site,
     worktree: &Worktree,
     patch: &Path,
     aside: Option<&str>,
-) -> Result<Option<Captured>> {
+    mut standby: Option<CaptureJail>,
+) -> Result<Captured> {
     if !worktree.path.exists() {
-        return Err(Error::runtime(format!(
-            "the worktree {} was deleted",
-            worktree.path.display()
-        )));
+        let cause = format!("the worktree {} was deleted", worktree.path.display());
+        return Err(Error::runtime(cause));
     }
-    let (spec, git_dir) = site.bare_view(&worktree.path)?;
-    let jail = spec.prepare(&site.scratch)?;
-    let argv = [jail::WEIR_INSIDE, "task", "capture", GIT_DIR_INSIDE, &site.base.tree]
-        .into_iter()
-        .chain(aside);
-    let mut job = Job::new(jail.command(argv));
-    job.stdin = Some(File::open(&worktree.snapshot_file).at(&worktree.snapshot_file)?);
-    job.timeout = Some(TIME_LIMIT);
-
-    let mut received = Received {
-        heading: vec![],
-        patch: tempfile::NamedTempFile::new_in(&site.folder.0)?,
-        bytes: 0,
-    };
-    let (mut stderr, mut failure) = (Tail::default(), None);
-    let finished = job.run(|stream, bytes| {
-        match stream {
-            Stream::Stdout => failure = received.push(bytes).err(),
-            Stream::Stderr => stderr.push(bytes),
+    // A signal must not cost the work: capture is safe to repeat, so it starts over.
+    let mut interrupted = false;
+    loop {
+        let jail = standby.take().map_or_else(|| CaptureJail::start(site, worktree), Ok);
+        match jail.and_then(|jail| jail.capture(&site.repo, patch, aside)) {
+            Ok(Some(captured)) => return Ok(Captured { interrupted, ..captured }),
+            Ok(None) => {}
+            Err(error) if error.exit == Exit::Cancelled => interrupted = true,
+            Err(error) => return Err(error.within("cannot capture the patch")),
         }
-        if failure.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
-    })?;
-    if let Some(error) = failure.or(jail.report().refusal) {
-        return Err(error);
-    }
-    match finished.end {
-        End::Exited(0) => {}
-        End::Cancelled(_) => return Ok(None),
-        End::TimedOut => return Err(Error::runtime("it took more than an hour")),
-        _ => return Err(Error::runtime(stderr.text().trim().trim_start_matches("error: "))),
-    }
-    lfs::import(&git_dir, &site.repo)?;
-    received.patch.as_file().sync_data().at(patch)?;
-    received.patch.persist(patch).map_err(|error| error.error).at(patch)?;
-    Ok(Some(serde_json::from_slice(&received.heading)?))
-}
-
-struct Received {
-    heading: Vec<u8>,
-    patch: tempfile::NamedTempFile,
-    bytes: u64,
-}
-
-impl Received {
-    fn push(&mut self, mut bytes: &[u8]) -> Result<()> {
-        if !self.heading.ends_with(b"\n") {
-            let heading;
-            (heading, bytes) = bytes
-                .split_at(memchr::memchr(b'\n', bytes).map_or(bytes.len(), |newline| newline + 1));
-            self.heading.extend(heading);
-        }
-        self.bytes += bytes.len() as u64;
-        if self.bytes > PATCH_LIMIT.as_u64() {
-            return Err(Error::runtime(format!("it is larger than the limit of {PATCH_LIMIT}")));
-        }
-        Ok(self.patch.write_all(bytes)?)
     }
 }
 

@@ -42,8 +42,8 @@ impl<'a> Sorted<'a> {
             match base.find(path)? {
                 Found::InSubmodule => sorted.uncaptured.push(path),
                 _ if change.kind == ChangeKind::Removed => sorted.removed.push(path),
-                _ if !is_storable => {
-                    sorted.removed.push(path);
+                found if !is_storable => {
+                    sorted.removed.extend(matches!(found, Found::File(_)).then_some(path));
                     sorted.leftovers.push(path);
                 }
                 Found::File(entry) => drop(sorted.written.insert(path, Some(entry))),

@@ -1,7 +1,6 @@
 //! From what a node sent to a patch and a kept worktree on this host.
 
 use std::fs::{self, File};
-use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
 use super::wire::{CHECKPOINT_DRAFT, Checkpoint};
@@ -9,7 +8,7 @@ use crate::applets::task::capture::lfs;
 use crate::applets::task::site::worktree::{self, Worktree};
 use crate::applets::task::site::{GIT_DIR_INSIDE, Site};
 use crate::common::error::{Context, Error, Result};
-use crate::common::process::{End, Job, Tail};
+use crate::common::process::{End, Job};
 use crate::common::tasks::Folder;
 use crate::common::tasks::record::{Cleanup, Record};
 use crate::common::{files, jail};
@@ -106,15 +105,11 @@ fn replay(site: &Site, worktree: &Worktree, patch: &Path, tree: &str) -> Result<
 
     let mut job = Job::new(jail.command(["sh", "-ec", REPLAY, "sh", tree]));
     job.stdin = Some(File::open(patch).at(patch)?);
-    let mut said = Tail::default();
-    let finished = job.run(|_, bytes| {
-        said.push(bytes);
-        ControlFlow::Continue(())
-    })?;
+    let (end, said) = job.run_quietly()?;
     jail.report().refusal.map_or(Ok(()), Err)?;
-    match finished.end {
+    match end {
         End::Exited(0) => Ok(()),
-        End::Exited(_) => Err(Error::runtime(said.text().trim())),
+        End::Exited(_) => Err(Error::runtime(said)),
         _ => Err(Error::cancelled()),
     }
 }

@@ -1,6 +1,5 @@
 //! The command lines of Slurm's clients.
 
-use std::ops::ControlFlow;
 use std::process::Command;
 use std::time::Duration;
 
@@ -65,7 +64,7 @@ impl Srun<'_> {
         let mut command = client("scancel");
         command.args(["--quiet", "--name", &self.job_name(), &job_id.to_string()]);
         let job = Job { timeout: Some(SCANCEL_TIMEOUT), ..Job::new(command) };
-        job.run(|_, _| ControlFlow::Continue(())).map(drop)
+        job.run_quietly().map(drop)
     }
 
     fn job_name(&self) -> String {

@@ -89,7 +89,7 @@ impl Batch<'_> {
                 let plan = self.plan(line)?;
                 submit::refuse_taken_id(self.session, &plan)?;
                 if plan.leaves_changes_behind() && checkouts.insert(plan.origin.repo.root.clone()) {
-                    Lookout::start(&plan.origin.repo).map(Lookout::wait);
+                    Lookout::start(&plan.origin.repo).wait();
                 }
                 match plan.options.id {
                     Some(id) if !given_ids.insert(id.clone()) => {

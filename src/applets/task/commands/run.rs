@@ -8,6 +8,7 @@ use crate::applets::task::summary::Summary;
 use crate::applets::task::{Session, progress, submit};
 use crate::common::error::{Context, Error, Result};
 use crate::common::exit::Exit;
+use crate::common::tasks::record::Status;
 use crate::common::tasks::spool::Spool;
 use crate::common::worker::PROMPT_LIMIT;
 use crate::common::{output, reactor, text};
@@ -42,8 +43,7 @@ pub fn start(session: &Session, plan: &Plan, detach: bool) -> Result<Exit> {
     submit::refuse_taken_id(session, plan)?;
     // From here on, a signal must leave a record.
     reactor::hold_cancel_signals()?;
-    let look_out =
-        || plan.leaves_changes_behind().then(|| Lookout::start(&plan.origin.repo)).flatten();
+    let look_out = || plan.leaves_changes_behind().then(|| Lookout::start(&plan.origin.repo));
     let record = if detach {
         let (lookout, spool) = (look_out(), Spool::own()?);
         let record = submit::queued(session, plan, &spool)?;
@@ -56,7 +56,10 @@ pub fn start(session: &Session, plan: &Plan, detach: bool) -> Result<Exit> {
         let _progress = progress::show(&session.tasks, std::slice::from_ref(&record.id));
         let (lookout, journal) = (look_out(), Journal::resume(&session.tasks, record));
         runner::run(session, plan, journal, |record| {
-            record.dirty_checkout = lookout.is_some_and(Lookout::finish)
+            // They may be why it failed.
+            let ask =
+                if record.status == Status::Ok { Lookout::wait_if_begun } else { Lookout::wait };
+            record.dirty_checkout = lookout.is_some_and(ask);
         })?
     };
     session.globals.print(&record, Summary(&record))?;

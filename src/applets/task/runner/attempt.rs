@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use super::{Bench, Runner};
-use crate::applets::task::capture::{self, Captured};
+use crate::applets::task::capture::{self, CaptureJail, Captured};
 use crate::common::cooldown::Cooldowns;
 use crate::common::error::{Context, Error, Result};
 use crate::common::exit::Exit;
@@ -45,7 +45,7 @@ impl Runner<'_> {
         } else {
             Some(self.site.base.tree.clone())
         };
-        let Some(outcome) = self.work(step, bench, repair_prompt)? else {
+        let Some((outcome, standby)) = self.work(step, bench, repair_prompt)? else {
             return Ok(Kind::SkippedCooldown);
         };
         if let Some(length) = outcome.cooldown
@@ -60,7 +60,8 @@ impl Runner<'_> {
         }
 
         self.journal.enter(Phase::Capture, None)?;
-        let captured = capture::attempt(&self.site, &bench.worktree, &mut self.journal.record)?;
+        let captured =
+            capture::attempt(&self.site, &bench.worktree, &mut self.journal.record, standby)?;
         self.has_uncaptured_work = !captured.uncaptured.is_empty();
         let is_unchanged = before.as_ref() == Some(&captured.tree);
         if !is_unchanged {
@@ -88,12 +89,11 @@ impl Runner<'_> {
         step: &Step,
         bench: &Bench,
         repair_prompt: Option<String>,
-    ) -> Result<Option<Outcome>> {
-        let jail = self.view(
-            &bench.worktree.path,
-            &bench.worktree.index(&self.site.repo)?,
-            &bench.shared,
-        )?;
+    ) -> Result<Option<(Outcome, Option<CaptureJail>)>> {
+        let Bench { worktree, shared } = bench;
+        let mut jail = self.view(&worktree.path, &worktree.index(&self.site.repo)?, shared)?;
+        // An outside wrapper may start several jails.
+        jail.is_last = !step.worker.is_outside_wrapper();
         let prompt_file = match &repair_prompt {
             Some(prompt) => {
                 let path = self
@@ -127,6 +127,9 @@ impl Runner<'_> {
         self.journal.record.name_worker(&attempt);
         self.journal.enter(Phase::Worker, Some(timeout))?;
         self.has_uncaptured_work = true;
+        // Only such a worker may be so quick that starting the capture's jail would show.
+        let may_be_quick = lease.is_none() && jail.is_last && !step.worker.has_events();
+        let standby = may_be_quick.then(|| CaptureJail::start(&self.site, worktree)).transpose()?;
         let guard = lease.as_ref().map(Lease::guard);
         let call = Call {
             slot,
@@ -145,7 +148,7 @@ impl Runner<'_> {
         record.error = outcome.detail.clone();
         record.answer = outcome.answer.clone();
         record.add_attempt(with_outcome(attempt, &outcome));
-        Ok(Some(outcome))
+        Ok(Some((outcome, standby)))
     }
 
     /// The task as it was given, then what failed. A script gets the same as comments.

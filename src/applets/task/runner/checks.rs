@@ -3,6 +3,7 @@
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::Instant;
 
 use super::{Bench, Runner};
 use crate::common::config::task::Check;
@@ -55,13 +56,21 @@ impl Runner<'_> {
         let has_own_jail = self.site.config.jail.command.is_some();
         self.journal.record.checks.clear();
         let mut run_all = || {
-            self.plan.checks.iter().try_for_each(|(name, check)| {
+            self.plan.checks.iter().enumerate().try_for_each(|(index, (name, check))| {
+                view.is_last = index + 1 == self.plan.checks.len() && !has_own_jail;
                 let result = self.run_check(Phase::Checks, name, check, &view)?;
                 self.journal.record.checks.push(result);
                 Ok(())
             })
         };
+        let started = Instant::now();
         if has_own_jail { worktree.on_a_copy(run_all) } else { run_all() }?;
+        if worktree.is_quick_to_scan_beside(started.elapsed()) && !worktree.is_as_captured() {
+            self.has_uncaptured_work = true;
+            return Err(Error::runtime("the worktree was edited while the checks ran").hint(
+                "their verdict is not on the patch alone; to run it again: weir task retry",
+            ));
+        }
         Ok(self.journal.record.checks.iter().all(CheckResult::passed))
     }
 

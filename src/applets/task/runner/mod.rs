@@ -13,6 +13,7 @@ use super::site::shared::Shared;
 use super::site::worktree::{self, Worktree};
 use super::{Session, cluster, id};
 use crate::common::error::Result;
+use crate::common::git::spares::Pool;
 use crate::common::jail::Spec;
 use crate::common::snapshot::Snapshot;
 use crate::common::tasks::record::{Cleanup, Phase, Record, Status};
@@ -72,11 +73,10 @@ pub fn run(
     let record = runner.journal.commit();
     // Nothing outlives a Slurm job, so a node has no spares.
     if runner.wants_spares && matches!(plan.venue, Venue::Here) {
-        worktree::request_upkeep(
-            &session.config,
-            &session.config.paths.wt_roots[0],
-            Some(&runner.site),
-        );
+        let root = &session.config.paths.wt_roots[0];
+        // What checks have built can take long to remove. On another disk, dropping the site does.
+        let _ = Pool::under(root).trash(&runner.site.scratch, None);
+        worktree::request_upkeep(&session.config, root, Some(&runner.site));
     }
     record
 }

@@ -2,6 +2,7 @@
 
 pub mod cache;
 mod private_git;
+mod registry;
 pub mod scratch;
 pub mod setup;
 pub mod shared;

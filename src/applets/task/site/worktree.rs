@@ -1,27 +1,23 @@
 //! A task's git worktree: a checkout, and git's record of it.
 
 use std::fs;
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::thread;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
-use bstr::ByteSlice;
-
-use super::{Site, relocate};
+use super::{Site, registry, relocate};
 use crate::applets::task::id;
 use crate::common::config::Config;
 use crate::common::error::{Context, Error, Result};
 use crate::common::git::checkout::Checkout;
 use crate::common::git::repo::Repo;
 use crate::common::git::spares::Pool;
-use crate::common::git::{self, Git};
 use crate::common::snapshot::Snapshot;
 use crate::common::tasks::Folder;
 use crate::common::tasks::spool::{Chore, Spool, WantedSpares};
 use crate::common::{files, jail, paths};
 
-/// About 150 files. A smaller tree is written or removed faster than a helper can be asked to.
+/// About 200 files. A smaller tree is written or removed faster than a helper can be asked to.
 const SMALL_SNAPSHOT_BYTES: u64 = 5000;
 
 #[derive(Clone)]
@@ -38,26 +34,14 @@ impl Worktree {
 
     pub fn create(&self, site: &Site) -> Result<()> {
         files::private_dir(self.root())?;
-        self.register(site).context("cannot add a worktree")?;
-        self.fill(site).or_else(|error| self.remove(Some(&site.repo), None).and(Err(error)))
-    }
-
-    fn register(&self, site: &Site) -> Result<()> {
         if self.path.exists() {
             return Err(Error::runtime(format!("{} exists", self.path.display())));
         }
-        let _lock = site.repo.lock_administration()?;
-        let add = site.repo.git().args([
-            "worktree",
-            "add",
-            "--quiet",
-            "--no-checkout",
-            "--no-track",
-            "-b",
-            &id::branch_of(&self.path),
-        ]);
-        add.arg(&self.path).arg(&site.base.commit).run()?;
-        self.disarm(&site.repo)
+        registry::add_branch(&site.repo, &id::branch_of(&self.path), &site.base.commit)?;
+        registry::add_worktree(&site.repo, &self.path)
+            .context("cannot add a worktree")
+            .and_then(|()| self.fill(site))
+            .or_else(|error| self.remove(Some(&site.repo), None).and(Err(error)))
     }
 
     fn fill(&self, site: &Site) -> Result<()> {
@@ -74,17 +58,6 @@ impl Worktree {
         fs::rename(checkout.files(), &self.path).at(&self.path)?;
         relocate(&checkout.snapshot(), &self.snapshot_file)?;
         files::remove(&checkout.0)
-    }
-
-    /// Overrides, for this worktree alone, the settings by which the user's git would run its files.
-    fn disarm(&self, repo: &Repo) -> Result<()> {
-        let disarmed = repo.settings.disarmed();
-        if !disarmed.is_empty() && !repo.settings.is_on("extensions.worktreeconfig") {
-            enable_worktree_config(repo)?;
-        }
-        disarmed.iter().try_for_each(|(key, value)| {
-            Git::at(&self.path).args(["config", "--worktree", key, value]).run()
-        })
     }
 
     pub fn snapshot(&self) -> Result<Snapshot> {
@@ -110,6 +83,13 @@ impl Worktree {
         fs::read_to_string(self.seal_file()).is_ok_and(|then| now().is_ok_and(|now| now == then))
     }
 
+    /// Whether a look at every file would add little to something that took this long.
+    pub fn is_quick_to_scan_beside(&self, elapsed: Duration) -> bool {
+        // A snapshot has some 35 bytes a file, and this allows 10 µs for each.
+        let bytes = self.snapshot_file.metadata().map_or(0, |snapshot| snapshot.len());
+        elapsed >= Duration::from_nanos(bytes * 300)
+    }
+
     /// By the user, with `git worktree lock`.
     pub fn is_locked(&self, repo: &Repo) -> bool {
         self.administration(repo).is_some_and(|dir| dir.join("locked").exists())
@@ -126,35 +106,13 @@ impl Worktree {
         self.administration(repo).map(|dir| dir.join("index")).ok_or_else(gone)
     }
 
-    /// git's folder for it, found from git's side: the worktree's own `.git` is not to be trusted.
     pub fn administration(&self, repo: &Repo) -> Option<PathBuf> {
-        let (all, name) = (repo.common_dir.join("worktrees"), self.path.file_name()?);
-        let pointer = self
-            .root()
-            .canonicalize()
-            .unwrap_or_else(|_| self.root().into())
-            .join(name)
-            .join(".git");
-        let is_ours = |dir: &PathBuf| {
-            let back =
-                fs::read(dir.join("gitdir")).map(|back| dir.join(git::path(back.trim_end())));
-            back.is_ok_and(|back| {
-                back == pointer || back.canonicalize().is_ok_and(|back| back == pointer)
-            })
-        };
-        Some(all.join(name))
-            .filter(is_ours)
-            .or_else(|| files::entries(&all).into_iter().find(is_ours))
+        registry::find(repo, &self.path)
     }
 
     /// Undoes whatever a wrapper's own jail let a worker do to `.git`.
     pub fn restore_pointer(&self, repo: &Repo) -> Result<()> {
-        let Some(administration) = self.administration(repo) else { return Ok(()) };
-        let pointer = self.path.join(".git");
-        files::remove(&pointer)?;
-        // Not through a link that has appeared since.
-        let mut file = fs::File::create_new(&pointer).at(&pointer)?;
-        file.write_all(format!("gitdir: {}\n", administration.display()).as_bytes()).at(&pointer)
+        self.administration(repo).map_or(Ok(()), |dir| registry::point(&self.path, &dir))
     }
 
     /// A place on the same file system, hidden, that goes when the worktree does.
@@ -235,17 +193,4 @@ pub fn request_upkeep(config: &Config, wt_root: &Path, site: Option<&Site>) {
     if let Err(error) = Spool::own().and_then(|spool| spool.request(&chore)) {
         tracing::warn!("no upkeep of spares and trash: {error}");
     }
-}
-
-/// As git-worktree(1) asks, the two settings that would now reach every worktree move to the main one's file.
-fn enable_worktree_config(repo: &Repo) -> Result<()> {
-    let config = |file: &str| repo.git().args(["config", "--file"]).arg(repo.common_dir.join(file));
-    config("config").args(["extensions.worktreeConfig", "true"]).run()?;
-    for key in ["core.bare", "core.worktree"] {
-        if let Some(value) = repo.settings.get(key).filter(|value| *value != "false") {
-            config("config.worktree").args([key, value]).run()?;
-            config("config").args(["--unset", key]).run()?;
-        }
-    }
-    Ok(())
 }
