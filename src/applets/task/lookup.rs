@@ -14,7 +14,9 @@ const RECENT: usize = 200;
 /// The task with this id, with the one id that starts so, or the `last` one.
 pub fn find(session: &Session, name: &str) -> Result<Record> {
     id::validate(name)?;
-    if let Some(record) = by_id(session, name)? {
+    if name != id::LAST
+        && let Some(record) = by_id(session, name)?
+    {
         return Ok(record);
     }
     let mut found = matching(session, if name == id::LAST { "" } else { name })?;

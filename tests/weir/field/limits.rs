@@ -59,3 +59,20 @@ fn a_huge_hole_in_the_ledger_is_skipped() {
     let tasks = capped(&project.task(&["list", "--json"])).run().ok().json();
     assert_eq!(each(&tasks, "id"), ["before", "after"]);
 }
+
+#[test]
+fn a_large_new_file_is_captured_in_less_memory_than_it_takes() {
+    let project = Project::new();
+    let edit = r#"rm -r src; seq 3 > small; head -c 99999 /dev/urandom > src; truncate -s 150M src
+                  chmod +x src; truncate -s 33M "$(printf 'odd "\377\n')""#;
+    let task = project.shell(edit, &["--id", "t", "--check-cmd", "true"]);
+    let record = under(&["prlimit", "--data=100000000"], &task).run().ok().json();
+    assert_eq!(record["diff"]["files"], 4);
+    project.applied(&record);
+    project.task(&["apply", "t"]).run().ok();
+    project.git("git add -A; git commit -qm large");
+    project.task(&["clean", "--merged"]).run().ok().says("removed t");
+
+    let moved = project.edit("mv src moved", &[], 0);
+    assert_eq!(moved["diff"]["changes"][0]["renamed_from"], "src");
+}

@@ -3,7 +3,7 @@
 //! Its index holds the changed files alone, so that git's cost follows the change and not the repository.
 
 use std::collections::BTreeMap;
-use std::io::{self, BufRead, BufReader, Write};
+use std::io::{self, BufRead, BufReader, BufWriter, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -11,9 +11,10 @@ use bstr::ByteSlice;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::Captured;
+use super::large::LargeFile;
 use super::sort::Sorted;
 use super::tidy::Aside;
-use super::tree::{Entry, TreeEditor};
+use super::tree::{Entry, Found, TreeEditor};
 use crate::common::error::{Error, Result};
 use crate::common::exit::Exit;
 use crate::common::git::{self, Git};
@@ -27,6 +28,14 @@ pub struct Args {
     snapshot: PathBuf,
 }
 
+/// Has git pass files through in pieces, into one pack for them all.
+const STREAMING: [&str; 4] = [
+    "core.bigFileThreshold=1",
+    "pack.compression=0",
+    "core.packedGitWindowSize=8m",
+    "core.packedGitLimit=32m",
+];
+
 /// Beside a worker that takes longer, starting a jail anew costs nothing that matters.
 const PATIENCE: Timespec = Timespec { tv_sec: 2, tv_nsec: 0 };
 
@@ -34,6 +43,7 @@ const PATIENCE: Timespec = Timespec { tv_sec: 2, tv_nsec: 0 };
 /// the worktree is left as it is.
 pub fn run(args: Args) -> Result<Exit> {
     let git = Git::at(Path::new(".")).env("GIT_DIR", &args.git_dir).env("GIT_WORK_TREE", ".");
+    let streaming = git.clone().args(STREAMING.into_iter().flat_map(|setting| ["-c", setting]));
     let mut tree = TreeEditor::open(&git, &args.base_tree)?;
     let snapshot = Snapshot(std::fs::read(&args.snapshot)?);
     let mut order = String::new();
@@ -51,30 +61,27 @@ pub fn run(args: Args) -> Result<Exit> {
     let aside = aside.map(Aside::new).transpose()?;
     aside.iter().try_for_each(|aside| aside.take(&sorted.leftovers))?;
 
-    sorted.make_readable()?;
-    let entries = hash(&git, &sorted)?;
+    let large = sorted.make_readable()?;
+    let entries = hash(&streaming, &sorted)?;
     let refused: Vec<&Path> =
         sorted.written.keys().copied().filter(|path| !entries.contains_key(*path)).collect();
+    let large = new_large_files(&large, &entries, &sorted, &mut tree)?;
     sorted.removed.iter().chain(&refused).try_for_each(|path| tree.set(path, None))?;
-    entries.iter().try_for_each(|(path, entry)| tree.set(path, Some(entry.clone())))?;
-    let new_tree = tree.write()?;
+    for (path, entry) in &entries {
+        tree.set(path, large.iter().all(|file| file.path != *path).then(|| entry.clone()))?;
+    }
+    let mut new_tree = tree.write()?;
 
-    let diff = git.clone().args([
-        "diff-tree",
-        "-r",
-        "-M",
-        "-z",
-        "--numstat",
-        "--patch",
-        "--binary",
-        "--full-index",
-        &args.base_tree,
-        &new_tree,
-    ]);
+    let diff = ["diff-tree", "-r", "-M", "-z", "--numstat", "--patch", "--binary", "--full-index"];
+    let diff = git.clone().args(diff).args([&args.base_tree, &new_tree]);
     let mut diff = BufReader::with_capacity(64 << 10, diff.expression().stdin_null().reader()?);
+    if !large.is_empty() {
+        large.iter().try_for_each(|file| tree.set(&file.path, Some(file.entry.clone())))?;
+        new_tree = tree.write()?;
+    }
     if let Some(aside) = aside {
         aside.take(&refused)?;
-        aside.rewrite(&git, entries.keys())?;
+        aside.rewrite(&streaming, entries.keys())?;
         aside.finish(&changes, &mut tree)?;
     }
     let names = |paths: &[&Path]| {
@@ -82,7 +89,7 @@ pub fn run(args: Args) -> Result<Exit> {
     };
     let captured = Captured {
         tree: new_tree,
-        changes: read_numstat(&mut diff)?,
+        changes: [read_numstat(&mut diff)?, large.iter().map(LargeFile::change).collect()].concat(),
         leftovers: [names(&sorted.leftovers), names(&refused)].concat(),
         uncaptured: names(&sorted.uncaptured),
         seal: snapshot::seal(
@@ -91,11 +98,33 @@ pub fn run(args: Args) -> Result<Exit> {
         ),
         interrupted: false,
     };
-    let mut stdout = io::stdout().lock();
+    let mut stdout = BufWriter::with_capacity(64 << 10, io::stdout().lock());
     writeln!(stdout, "{}", serde_json::to_string(&captured)?)?;
     io::copy(&mut diff, &mut stdout)?;
+    large.iter().try_for_each(|file| file.write_patch(&streaming, &mut stdout))?;
     stdout.flush()?;
     Ok(Exit::Success)
+}
+
+/// Those of `large` that are neither edited nor merely moved, either of which git's diff says briefly.
+fn new_large_files(
+    large: &[&Path],
+    entries: &BTreeMap<PathBuf, Entry>,
+    sorted: &Sorted,
+    base: &mut TreeEditor,
+) -> Result<Vec<LargeFile>> {
+    let new = large.iter().filter(|path| sorted.written[*path].is_none());
+    let mut files: Vec<_> = new
+        .filter_map(|path| {
+            Some(LargeFile { path: path.into(), entry: entries.get(*path)?.clone() })
+        })
+        .collect();
+    for path in &sorted.removed {
+        if let Found::File(gone) = base.find(path)? {
+            files.retain(|file| file.entry.hash != gone.hash);
+        }
+    }
+    Ok(files)
 }
 
 /// Stores the written files as `git add` would. git leaves out a name that it forbids, such as `.GIT`.

@@ -1,6 +1,7 @@
 //! From a worktree to a patch. git reads the worker's files only in a jail, with weir's own index.
 
 pub mod inside;
+mod large;
 pub mod lfs;
 mod outside;
 mod sort;

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use bytesize::ByteSize;
 use rustix::fs::FileType;
 
+use super::large;
 use super::tree::{Entry, Found, TreeEditor};
 use crate::common::error::{Context, Error, Result};
 use crate::common::git::{self, Git};
@@ -54,8 +55,9 @@ impl<'a> Sorted<'a> {
         Ok(sorted)
     }
 
-    pub fn make_readable(&self) -> Result<()> {
-        let mut total = 0;
+    /// Returns the large ones.
+    pub fn make_readable(&self) -> Result<Vec<&'a Path>> {
+        let (mut total, mut large) = (0, vec![]);
         for path in self.written.keys() {
             let metadata = path.symlink_metadata().at(path)?;
             let mode = metadata.permissions().mode();
@@ -63,13 +65,14 @@ impl<'a> Sorted<'a> {
                 fs::set_permissions(path, fs::Permissions::from_mode(mode | 0o400)).at(path)?;
             }
             total += metadata.len();
+            large.extend((metadata.len() > large::THRESHOLD.as_u64()).then_some(*path));
         }
         if total > WRITTEN_LIMIT.as_u64() {
             return Err(Error::runtime(format!(
                 "the changed files are larger than the limit of {WRITTEN_LIMIT}"
             )));
         }
-        Ok(())
+        Ok(large)
     }
 }
 
