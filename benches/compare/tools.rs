@@ -3,13 +3,13 @@
 #[path = "../../tests/weir/tools/client.rs"]
 mod client;
 
-use std::fs;
-use std::io;
+use std::mem::MaybeUninit;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
+use std::{fs, io, thread};
 
-use rustix::fs::{Mode, OFlags, mkdirat, open, openat};
+use rustix::fs::{Mode, OFlags, RawDir, mkdirat, open, openat};
 use serde_json::{Value, json};
 
 use crate::measure::{Target, compare, compare_in, report, side_by_side};
@@ -162,7 +162,7 @@ fn filters(sandbox: &Sandbox) {
 /// Not into /dev/null, where grep stops at its first match.
 fn drained(command: &mut Command) -> Duration {
     let start = Instant::now();
-    let mut child = command.stdout(Stdio::piped()).spawn().unwrap();
+    let mut child = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
     io::copy(child.stdout.as_mut().unwrap(), &mut io::sink()).unwrap();
     assert!(child.wait().unwrap().success(), "{command:?}");
     start.elapsed()
@@ -171,6 +171,7 @@ fn drained(command: &mut Command) -> Duration {
 fn find_in_sources(sandbox: &Sandbox) {
     let (linux, django) = (tool("corpus/linux"), tool("corpus/django"));
     against_fd(sandbox, "`find` by name in Linux", &linux, "*lock*.h", Target::Faster(1.6));
+    against_the_kernel(sandbox, &linux, "*lock*.h");
     against_fd(sandbox, "`find` of everything in Linux", &linux, "*", Target::None);
     against_fd(sandbox, "`find` by name in Django", &django, "*.py", Target::None);
     against_fd(
@@ -180,6 +181,33 @@ fn find_in_sources(sandbox: &Sandbox) {
         "*.py",
         Target::None,
     );
+}
+
+/// Every core only reads folders, whose names it has been told, and looks at no entry.
+fn against_the_kernel(sandbox: &Sandbox, root: &Path, glob: &str) {
+    let folders = sandbox.sh(root, "find . -type d");
+    let folders: Vec<&str> = folders.lines().collect();
+    let top = open(root, OFlags::PATH, Mode::empty()).unwrap();
+    let cores = thread::available_parallelism().unwrap().get();
+    let read = |first: usize| {
+        let mut buffer = [MaybeUninit::uninit(); 64 << 10];
+        for path in folders.iter().skip(first).step_by(cores) {
+            let folder = openat(&top, *path, OFlags::DIRECTORY, Mode::empty()).unwrap();
+            let mut entries = RawDir::new(folder, &mut buffer);
+            while entries
+                .next()
+                .is_some_and(|it| it.unwrap().next_entry_cookie() != i64::MAX as u64)
+            {}
+        }
+    };
+    let mut bare = || {
+        let start = Instant::now();
+        thread::scope(|scope| (0..cores).for_each(|core| drop(scope.spawn(move || read(core)))));
+        start.elapsed()
+    };
+    let mut weir = weir_find(sandbox, root, glob);
+    let [ours, floor] = side_by_side(15, [&mut || drained(&mut weir), &mut bare]);
+    compare("`find` by name in Linux", ours, "bare `getdents`", floor, Target::None);
 }
 
 fn find_at_scale(sandbox: &Sandbox) {

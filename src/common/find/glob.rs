@@ -13,6 +13,8 @@ const MAX_BYTES: usize = 4096;
 /// Not globset's own matcher, which takes each name apart first and panics on a large pattern.
 #[derive(Clone)]
 pub struct Glob {
+    /// The pattern's plain end, which turns most names away sooner than a regex can start.
+    ending: Vec<u8>,
     by_byte: Regex,
     /// Only `?` and `[…]` tell a character from its bytes.
     by_character: Option<Regex>,
@@ -30,11 +32,18 @@ impl Glob {
             .map_err(invalid)?;
         let by_character =
             pattern.contains(['?', '[']).then(|| compile(&for_characters(glob.regex())));
-        Ok(Glob { by_byte: compile(glob.regex())?, by_character: by_character.transpose()? })
+        let ending =
+            pattern.rsplit(['*', '?', ']', '}', '\\', '/']).next().unwrap_or_default().into();
+        Ok(Glob {
+            ending,
+            by_byte: compile(glob.regex())?,
+            by_character: by_character.transpose()?,
+        })
     }
 
     pub fn matches(&self, name: &[u8]) -> bool {
         match &self.by_character {
+            _ if !name.ends_with(&self.ending) => false,
             Some(regex) if !name.is_ascii() && name.is_utf8() => regex.is_match(name),
             _ => self.by_byte.is_match(name),
         }

@@ -16,6 +16,7 @@ use super::deny::{Denied, Identity};
 use super::gitignore::{self, Rules};
 use super::opener::{FOLDER, Opener};
 use super::{Query, as_path};
+use crate::common::bytes;
 use crate::common::error::{Context, Result};
 
 #[derive(Clone, Copy, PartialEq, serde::Serialize)]
@@ -42,7 +43,7 @@ pub struct Listing {
 }
 
 pub struct Entry {
-    /// The name's first bytes, which settle most comparisons without a look at `names`.
+    /// The first bytes in which names differ, which settle most comparisons without a look at `names`.
     sort_key: u64,
     name: Range<usize>,
     pub kind: Kind,
@@ -189,9 +190,8 @@ impl Listing {
     fn push(&mut self, name: &[u8], kind: Kind, is_match: bool, is_entered: bool) {
         let start = self.names.len();
         self.names.extend_from_slice(name);
-        let sort_key = crate::common::bytes::sort_key(name);
         self.entries.push(Entry {
-            sort_key,
+            sort_key: 0,
             name: start..self.names.len(),
             kind,
             is_match,
@@ -201,6 +201,12 @@ impl Listing {
 
     fn sort(&mut self) {
         let name = |entry: &Entry| &self.names[entry.name.clone()];
+        let Some(first) = self.entries.first().map(name) else { return };
+        let shared = |entry| first.iter().zip(name(entry)).take_while(|(a, b)| a == b).count();
+        let shared = self.entries.iter().map(shared).min().unwrap_or_default();
+        for entry in &mut self.entries {
+            entry.sort_key = bytes::sort_key(&name(entry)[shared..]);
+        }
         self.entries.sort_unstable_by(|a, b| {
             a.sort_key.cmp(&b.sort_key).then_with(|| name(a).cmp(name(b)))
         });

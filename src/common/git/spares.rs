@@ -35,7 +35,8 @@ impl Pool {
     pub fn claim(&self, repo: &Repo, tree: &str, max_age: Duration, place: &Checkout) -> bool {
         let mut spares = owned_by(&owner(repo), self.spares());
         spares.retain(|spare| age(spare) < max_age);
-        spares.sort_by_cached_key(|spare| spare.tree().is_none_or(|has| has != tree));
+        // The youngest is the likeliest to be in the kernel's caches still.
+        spares.sort_by_cached_key(|spare| (spare.tree().is_none_or(|has| has != tree), age(spare)));
         spares.iter().any(|spare| fs::rename(&spare.0, &place.0).is_ok())
     }
 
