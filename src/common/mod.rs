@@ -23,6 +23,7 @@ pub mod reactor;
 pub mod rejection;
 pub mod run;
 pub mod schema;
+pub mod search_path;
 pub mod snapshot;
 #[allow(unsafe_code)]
 pub mod sys;

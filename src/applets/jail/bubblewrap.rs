@@ -1,6 +1,5 @@
 //! A view, as bubblewrap's command line.
 
-use std::ffi::OsStr;
 use std::fs::File;
 use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
@@ -9,11 +8,12 @@ use std::process::Command;
 use rustix::io::{FdFlags, fcntl_setfd};
 
 use super::channel::memory_file;
-use super::view::{Entry, HOSTNAME, View, find_program, search_path};
+use super::view::{Entry, HOSTNAME, View};
 use super::{layers, remedy, seccomp};
 use crate::common::config::jail::Reach;
 use crate::common::error::{Context, Result};
 use crate::common::jail::{Spec, WEIR_INSIDE};
+use crate::common::search_path::SearchPath;
 
 /// What the installed bubblewrap is taken to have. Trying is quicker than asking first.
 #[derive(Clone, Copy)]
@@ -34,9 +34,9 @@ pub struct Bubblewrap {
 
 /// Never one that a worker could have put there.
 pub fn find(view: &View) -> Result<PathBuf> {
-    let mut folders = search_path(None);
-    folders.retain(|folder| !folder.starts_with(&view.workdir));
-    find_program(OsStr::new("bwrap"), &folders).ok_or_else(remedy::not_installed)
+    let path = SearchPath::own();
+    let mut found = path.find_all("bwrap");
+    found.find(|program| !program.starts_with(&view.workdir)).ok_or_else(remedy::not_installed)
 }
 
 impl Bubblewrap {

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use super::relay::PROXY;
 use super::view::View;
 use crate::common::config::jail::{Reach, address};
-use crate::common::error::{Error, Result};
+use crate::common::error::Result;
 use crate::common::jail::Spec;
 use crate::common::jail::variable::{self, CERTIFICATES, HARMLESS, PROXIES, PROXY_EXCEPTIONS};
 
@@ -19,7 +19,7 @@ pub fn build(spec: &Spec, view: &View) -> Result<Environment> {
     let mut set = |name: &str, value: OsString| environment.insert(name.to_owned(), value);
     set("HOME", view.home.clone().into());
     set("PWD", start_folder(spec, view)?.into());
-    set("PATH", env::join_paths(&view.path).map_err(Error::runtime)?);
+    set("PATH", view.path.joined());
     set("USER", view.user.name.clone().into());
     set("LOGNAME", view.user.name.clone().into());
     if spec.toolchains {

@@ -5,6 +5,7 @@ use std::ffi::OsStr;
 use std::process::Command;
 
 use crate::common::error::{Error, Result};
+use crate::common::search_path::SearchPath;
 use crate::common::{process, worker};
 
 const ALLOW: &str = "WEIR_LEASE_ALLOW";
@@ -22,7 +23,7 @@ pub fn command(program: &OsStr) -> Result<Command> {
         )));
     }
     let is_built_in = worker.is_some_and(|worker| worker::BUILT_IN.contains(&worker));
-    if is_built_in && which::which(program).is_err() {
+    if is_built_in && SearchPath::own().find(program).is_none() {
         return Ok(process::weir_named(name));
     }
     Ok(Command::new(program))

@@ -12,6 +12,7 @@ use crate::common::config::Config;
 use crate::common::error::{Context, Error, Result};
 use crate::common::jail::{self, Spec};
 use crate::common::process::{End, Job};
+use crate::common::search_path::SearchPath;
 use crate::common::worker::{self, Step, Worker};
 use crate::common::{files, lease, paths};
 
@@ -74,7 +75,7 @@ fn outside_jails(workers: &[Worker], config: &Config) -> Vec<(&'static str, Resu
     if let Some(command) = &config.jail.command {
         let missing = Error::runtime(format!("`{command}` is not on PATH"))
             .hint("install it, or remove jail.command to use the built-in jail");
-        jails.push(("jail.command", worker::on_path(command).next().ok_or(missing)));
+        jails.push(("jail.command", SearchPath::own().find(command).ok_or(missing)));
     }
     if workers.iter().any(Worker::is_outside_wrapper) {
         jails.extend(worker::outside_wrapper("agent-jail").map(|it| ("PATH agent-jail", Ok(it))));

@@ -23,11 +23,12 @@ use super::config::worker::{WorkerConfig, is_name};
 use super::config::{Access, Config};
 use super::error::{Error, Result};
 use super::lease::Slot;
+use super::search_path::SearchPath;
 use super::units;
 pub use attempt::Call;
 pub use launch::PROMPT_LIMIT;
 pub use outcome::{Kind, Outcome, Tokens};
-pub use programs::{on_path, outside_command, outside_wrapper, own_agent_jail};
+pub use programs::{outside_command, outside_wrapper, own_agent_jail};
 pub use settings::read as read_settings;
 pub use step::Step;
 pub use transcript::Log;
@@ -235,7 +236,7 @@ impl Worker {
     pub fn program(&self) -> Option<PathBuf> {
         match &self.source {
             Source::Outside(path) => Some(path.clone()),
-            _ => on_path(self.agent()?).next(),
+            _ => SearchPath::own().find(self.agent()?),
         }
     }
 

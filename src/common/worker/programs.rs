@@ -10,19 +10,12 @@ use std::{env, fs};
 use crate::common::config::Config;
 use crate::common::error::{Context, Error, Result};
 use crate::common::jail::{self, Prepared};
+use crate::common::search_path::SearchPath;
 use crate::common::{files, text};
 
 /// The first `command` on `PATH` that is not a link to weir.
 pub fn outside_wrapper(command: &str) -> Option<PathBuf> {
-    on_path(command).find(|path| !is_weir(path))
-}
-
-/// Relative entries do not count: a repository must not be able to supply a wrapper.
-pub fn on_path(program: &str) -> impl Iterator<Item = PathBuf> {
-    let path = env::var_os("PATH").unwrap_or_default();
-    let candidates: Vec<_> = env::split_paths(&path).map(|dir| dir.join(program)).collect();
-    let is_program = |found: fs::Metadata| found.is_file() && found.mode() & 0o111 != 0;
-    candidates.into_iter().filter(move |it| it.is_absolute() && it.metadata().is_ok_and(is_program))
+    SearchPath::own().find_all(command).find(|path| !is_weir(path))
 }
 
 fn is_weir(program: &Path) -> bool {

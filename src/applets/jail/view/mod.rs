@@ -13,8 +13,8 @@ use std::path::{Component, Path, PathBuf};
 use crate::common::error::Result;
 use crate::common::jail::Spec;
 use crate::common::paths;
+use crate::common::search_path::SearchPath;
 
-pub use programs::{find_program, search_path};
 pub use system::{HOSTNAME, User};
 
 /// The jail's HOME where the user's own path is unknown, or taken by a mount.
@@ -59,8 +59,7 @@ pub struct View {
     pub top: PathBuf,
     pub home: PathBuf,
     pub user: User,
-    /// The folders on the jail's `PATH`.
-    pub path: Vec<PathBuf>,
+    pub path: SearchPath,
     host_home: Option<PathBuf>,
 }
 
@@ -87,7 +86,10 @@ impl View {
             workdir,
             home: host_home.clone().filter(|home| home != "/").unwrap_or_else(|| SPARE_HOME.into()),
             user: User::inside(),
-            path: search_path(spec.env.get("PATH").map(Into::into)),
+            path: spec
+                .env
+                .get("PATH")
+                .map_or_else(SearchPath::own, |it| SearchPath::of(it.as_ref())),
             host_home,
         };
         view.add_base();

@@ -1,7 +1,7 @@
 //! Programs installed outside the system's folders, each with what it needs to run and no more.
 
 use std::env;
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 use std::fs::{self, DirEntry, File};
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -12,8 +12,6 @@ use rustix::fs::{Access, access};
 use super::{Entry, View, normalized};
 use crate::common::jail::Spec;
 use crate::common::paths;
-
-const SYSTEM_PATH: [&str; 3] = ["/usr/local/bin", "/usr/bin", "/bin"];
 
 /// Large, and their links stay within the system.
 const SYSTEM_FOLDERS: [&str; 6] = ["/usr/bin", "/usr/sbin", "/bin", "/sbin", "/nix", "/gnu"];
@@ -33,22 +31,6 @@ const SDK_MARKS: [&str; 3] = ["go.env", "lib/jrt-fs.jar", "specifications"];
 /// Where package managers keep registry tokens beside a `bin`.
 const PREFIX_SECRETS: [&str; 3] = ["etc/npmrc", "pip.conf", ".condarc"];
 
-/// The absolute folders of `PATH`. A relative one would let a worker plant programs.
-pub fn search_path(given: Option<OsString>) -> Vec<PathBuf> {
-    let path = given.or_else(|| env::var_os("PATH")).unwrap_or_default();
-    let mut folders: Vec<PathBuf> = vec![];
-    for folder in env::split_paths(&path) {
-        if folder.is_absolute() && !folders.contains(&folder) {
-            folders.push(folder);
-        }
-    }
-    if folders.is_empty() { SYSTEM_PATH.map(PathBuf::from).into() } else { folders }
-}
-
-pub fn find_program(name: &OsStr, folders: &[PathBuf]) -> Option<PathBuf> {
-    folders.iter().map(|folder| folder.join(name)).find(|path| is_program(path))
-}
-
 fn is_program(path: &Path) -> bool {
     access(path, Access::EXEC_OK).is_ok() && path.is_file()
 }
@@ -57,7 +39,7 @@ impl View {
     pub(super) fn add_programs(&mut self, spec: &Spec, command: Option<&OsStr>) {
         let mut names = Vec::from_iter(command);
         if spec.toolchains {
-            for folder in self.path.clone() {
+            for folder in self.path.0.clone() {
                 self.add_path_folder(&folder);
             }
             self.add_virtualenv_interpreters();
@@ -65,7 +47,7 @@ impl View {
             names.extend(["git", "git-lfs"].map(OsStr::new));
         }
         for name in names {
-            let Some(path) = find_program(name, &self.path) else { continue };
+            let Some(path) = self.path.find(name) else { continue };
             let interpreter = self.add_program(&path).and_then(|real| interpreter_of(&real));
             if let Some(interpreter) = interpreter {
                 self.add_program(&interpreter);
@@ -171,7 +153,7 @@ impl View {
     }
 
     fn mask_prefix_secrets(&mut self) {
-        let prefixes = self.path.iter().filter_map(|folder| folder.parent());
+        let prefixes = self.path.0.iter().filter_map(|folder| folder.parent());
         let secrets = prefixes.flat_map(|prefix| PREFIX_SECRETS.map(|name| prefix.join(name)));
         let secrets = secrets.filter(|path| path.is_file()).flat_map(|path| path.canonicalize());
         for secret in secrets.filter(|real| self.is_shown(real)).collect::<Vec<_>>() {

@@ -32,7 +32,12 @@ pub struct CaptureJail {
 }
 
 impl CaptureJail {
-    pub fn start(site: &Site, worktree: &Worktree) -> Result<Self> {
+    /// None where the jail's view depends on the worktree, which the worker is about to change.
+    pub fn stand_by(site: &Site, worktree: &Worktree) -> Result<Option<Self>> {
+        (!site.has_own_filters()).then(|| Self::start(site, worktree)).transpose()
+    }
+
+    pub(super) fn start(site: &Site, worktree: &Worktree) -> Result<Self> {
         let (mut spec, git_dir) = site.bare_view(&worktree.path)?;
         let from = worktree.snapshot_file.clone();
         from.metadata().at(&from)?;

@@ -8,8 +8,8 @@ use crate::applets::task::site::{Site, setup};
 use crate::common::config::cluster::Cluster;
 use crate::common::error::{Error, Result};
 use crate::common::process::Job;
+use crate::common::search_path::SearchPath;
 use crate::common::tasks::spool;
-use crate::common::worker;
 
 /// What the clients get besides weir's own. Not `SLURM_JOB_ID`, with which `srun` would start a
 /// step in the caller's allocation.
@@ -38,7 +38,7 @@ pub fn preflight() -> Result<()> {
         Error::runtime("--on needs Slurm's `srun`, which is not on PATH")
             .hint("run weir on a host that can submit jobs")
     };
-    worker::on_path("srun").next().map(drop).ok_or_else(missing)
+    SearchPath::own().find("srun").map(drop).ok_or_else(missing)
 }
 
 impl Srun<'_> {

@@ -129,7 +129,8 @@ impl Runner<'_> {
         self.has_uncaptured_work = true;
         // Only such a worker may be so quick that starting the capture's jail would show.
         let may_be_quick = lease.is_none() && jail.is_last && !step.worker.has_events();
-        let standby = may_be_quick.then(|| CaptureJail::start(&self.site, worktree)).transpose()?;
+        let standby =
+            if may_be_quick { CaptureJail::stand_by(&self.site, worktree)? } else { None };
         let guard = lease.as_ref().map(Lease::guard);
         let call = Call {
             slot,

@@ -98,13 +98,20 @@ impl<'a> Site<'a> {
 
     /// A git directory of its own, with no index, for patch capture.
     pub fn bare_view(&self, files: &Path) -> Result<(Spec, PathBuf)> {
-        let needs_toolchains = self.repo.settings.filters().iter().any(|filter| *filter != "lfs");
-        let mut spec =
-            if needs_toolchains { Spec::new(files, self.config) } else { Spec::system_only(files) };
+        let mut spec = if self.has_own_filters() {
+            Spec::new(files, self.config)
+        } else {
+            Spec::system_only(files)
+        };
         let (git_dir, mounts) = private_git::create(self)?;
         spec.mount_at = Some(self.repo.root.clone());
         spec.mounts.extend(mounts);
         Ok((spec, git_dir))
+    }
+
+    /// Such a filter may need the user's toolchains.
+    pub fn has_own_filters(&self) -> bool {
+        self.repo.settings.filters().iter().any(|filter| *filter != "lfs")
     }
 
     fn store(&self) -> Result<&Store> {

@@ -16,6 +16,7 @@ use super::assignment;
 use crate::common::error::{Error, Result};
 use crate::common::exit::Exit;
 use crate::common::rejection::{Reason, Rejection};
+use crate::common::search_path::SearchPath;
 use crate::common::{comma_list, text};
 use allowlist::Allowlist;
 pub use flags::git_subcommand_position;
@@ -103,19 +104,16 @@ impl Policy {
 
 /// The program of this name on weir's own `PATH`.
 pub fn locate(name: &str) -> Result<Command> {
-    let path = env::var_os("PATH").unwrap_or_else(|| "/usr/local/bin:/usr/bin:/bin".into());
-    // A relative entry would find what a repository has planted, for weir or for the program.
-    let (folders, relative): (Vec<_>, Vec<_>) =
-        env::split_paths(&path).partition(|folder| folder.is_absolute());
-    let path = env::join_paths(folders).unwrap_or_default();
-    let program = which::which_in(name, Some(&path), "/").map_err(|_| {
+    let path = SearchPath::own();
+    let program = path.find(name).ok_or_else(|| {
         Error::new(Exit::NotFound, format!("{name} is not on weir's PATH"))
             .hint("install it, or start weir with a PATH that has it")
     })?;
     let mut command = Command::new(program);
     command.arg0(name);
-    if !relative.is_empty() {
-        command.env("PATH", path);
+    // The program must not find a planted one either.
+    if env::var_os("PATH").is_some_and(|own| own != path.joined()) {
+        command.env("PATH", path.joined());
     }
     Ok(command)
 }
