@@ -4,14 +4,13 @@ use std::env;
 use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 
-const SYSTEM: [&str; 3] = ["/usr/local/bin", "/usr/bin", "/bin"];
+const SYSTEM: &str = "/usr/local/bin:/usr/bin:/bin";
 
-#[derive(Clone)]
 pub struct SearchPath(pub Vec<PathBuf>);
 
 impl SearchPath {
     pub fn own() -> Self {
-        Self::of(&env::var_os("PATH").unwrap_or_default())
+        Self::of(&env::var_os("PATH").unwrap_or_else(|| SYSTEM.into()))
     }
 
     pub fn of(path: &OsStr) -> Self {
@@ -21,7 +20,7 @@ impl SearchPath {
                 folders.push(folder);
             }
         }
-        Self(if folders.is_empty() { SYSTEM.map(PathBuf::from).into() } else { folders })
+        Self(folders)
     }
 
     pub fn joined(&self) -> OsString {
@@ -33,8 +32,8 @@ impl SearchPath {
     }
 
     pub fn find_all(&self, program: impl AsRef<OsStr>) -> impl Iterator<Item = PathBuf> {
-        which::which_in_global(program.as_ref().to_owned(), Some(self.joined()))
-            .into_iter()
-            .flatten()
+        // An empty list would stand for the current folder.
+        let folders = (!self.0.is_empty()).then(|| self.joined());
+        which::which_in_global(program.as_ref().to_owned(), folders).into_iter().flatten()
     }
 }

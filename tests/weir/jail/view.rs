@@ -123,7 +123,9 @@ fn the_workdir_appears_at_the_checkouts_path_and_keeps_its_own() {
         jail.write(jail.workdir.join("sub/file"), "");
         let extra = jail.write("extra", "extra");
         let mount = json!({"read_only": {"from": extra, "to": checkout.join("extra")}});
-        jail.follow(json!({"mount_at": checkout, "cwd": "sub", "mounts": [mount]}));
+        jail.follow(
+            json!({"mount_at": checkout, "needs_own_path": true, "cwd": "sub", "mounts": [mount]}),
+        );
         let workdir = jail.workdir.display();
         let seen =
             jail.output(&format!("pwd; test ! -e ../.env; touch ~/state; cat '{workdir}/extra'"));

@@ -90,7 +90,7 @@ fn status_shows_holders_the_queue_in_order_and_cooldowns() {
         let first = Client::waiting(&sandbox, "--slot a", "true \u{1b}[2J");
         let mut urgent = Client::start(&mut lease(&sandbox, "--slot a --priority 1", "true"));
         let remark = urgent.remark();
-        assert!(remark.contains("waiting for a (0 ahead), held for"), "{remark}");
+        assert!(remark.contains("waiting for a, held for"), "{remark}");
         assert!(remark.contains(&format!("by pid {}: sh -c", holder.front())), "{remark}");
 
         let now = status(&sandbox);
