@@ -1,5 +1,6 @@
 //! `weir supervisor`: the helper that starts queued tasks and prepares spare worktrees.
 
+mod backlog;
 mod chore;
 mod serve;
 

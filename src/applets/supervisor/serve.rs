@@ -1,4 +1,4 @@
-//! The supervisor's loop. Each pass reads its folder afresh, so a new one takes over from a killed one.
+//! The supervisor's loop. All that it knows is in its folder, so a new one takes over from a killed one.
 //!
 //! Each runner it starts holds a FIFO in `started/` as its stdin, which is how runners are counted.
 
@@ -14,6 +14,7 @@ use fs2::FileExt;
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 
+use super::backlog::Backlog;
 use crate::common::error::{Context, Result};
 use crate::common::fifo::{Fifo, Peer};
 use crate::common::reactor::{CANCEL_SIGNALS, Event, Reactor};
@@ -90,13 +91,17 @@ impl<'a> Supervisor<'a> {
 
     /// True if it was told to stop.
     fn run(&mut self, stay: bool) -> Result<bool> {
+        let mut backlog = Backlog::new();
         loop {
             self.bell.drain();
             self.forget_the_dead()?;
-            let next_overdue = self.start_runners()?;
+            let next_listing = backlog.refresh(&self.spool.queue());
+            let next_overdue = self.start_runners(&mut backlog)?;
             self.start_chore()?;
-            let is_idle = !stay && self.runners.is_empty() && self.chore.is_none();
-            let pause = if is_idle { Some(IDLE_EXIT) } else { next_overdue };
+            let timer = next_listing.into_iter().chain(next_overdue).min();
+            let is_idle =
+                !stay && timer.is_none() && self.runners.is_empty() && self.chore.is_none();
+            let pause = if is_idle { Some(IDLE_EXIT) } else { timer };
             match self.reactor.next(pause.map(|pause| Instant::now() + pause))? {
                 Event::Deadline if is_idle => return Ok(false),
                 Event::Signal(signal) if signal.ssi_signo != Signal::SIGCHLD as u32 => {
@@ -126,7 +131,7 @@ impl<'a> Supervisor<'a> {
 
     /// Each lane gets a runner a seat, and one a core for checkouts and checks. Returns the time
     /// until a ticket that is left waiting falls overdue.
-    fn start_runners(&mut self) -> Result<Option<Duration>> {
+    fn start_runners(&mut self, backlog: &mut Backlog) -> Result<Option<Duration>> {
         let cores = std::thread::available_parallelism().map_or(2, |cores| cores.get().max(2));
         let (mut busy, mut started): (HashMap<Lane, usize>, HashSet<String>) = Default::default();
         for label in self.runners.keys().filter_map(|fifo| Label::of(fifo)) {
@@ -134,24 +139,26 @@ impl<'a> Supervisor<'a> {
             started.insert(label.id);
         }
         let (now, mut next_overdue) = (units::now_ms(), u64::MAX);
-        for ticket in files::entries(&self.spool.queue()) {
-            let Some(mut label) = Label::of(&ticket).filter(|it| !started.contains(&it.id)) else {
-                continue;
-            };
+        let has_room = |(_, label): &mut (PathBuf, Label)| {
             if label.overdue_at <= now {
                 // Its runner will not wait for a slot, and so need not wait for those that do.
                 label.lane = Lane { name: "overdue".into(), seats: 0 };
             }
-            let busy = busy.entry(label.lane.clone()).or_default();
-            if *busy < label.lane.seats as usize + cores {
-                *busy += 1;
-                if let Err(error) = self.start_runner(&ticket, &label) {
-                    tracing::warn!("{error}");
-                    files::remove(&ticket)?;
-                    self.reactor.again(());
-                }
-            } else if label.overdue_at > now {
+            let running = busy.get(&label.lane).copied().unwrap_or_default();
+            if running < label.lane.seats as usize + cores && !started.contains(&label.id) {
+                busy.insert(label.lane.clone(), running + 1);
+                return true;
+            }
+            if label.overdue_at > now {
                 next_overdue = next_overdue.min(label.overdue_at);
+            }
+            false
+        };
+        for (ticket, label) in backlog.tickets.extract_if(.., has_room) {
+            if let Err(error) = self.start_runner(&ticket, &label) {
+                tracing::warn!("{error}");
+                files::remove(&ticket)?;
+                self.reactor.again(());
             }
         }
         Ok((next_overdue < u64::MAX).then(|| Duration::from_millis(next_overdue - now)))
