@@ -159,7 +159,11 @@ impl Worktree {
             }
             Pool::under(self.root()).trash(&used.0, tree.and(repo))?;
         }
-        files::remove(&self.path)?;
+        if self.path.exists() {
+            // Out of its place first: a kill must not leave a part of it, to pass for later work.
+            fs::rename(&self.path, self.beside("checkout").0).at(&self.path)?;
+            self.tidy()?;
+        }
         files::remove(&self.snapshot_file)?;
         files::remove(&self.seal_file())?;
         let Some(repo) = repo else { return Ok(()) };
