@@ -87,8 +87,9 @@ fn start(command: &mut Command, terms: &Terms, mark: Mark) -> io::Result<Pid> {
     if !terms.foreground {
         setsid()?;
     }
+    // Before the payload exists: were we killed just then, a sweep would not know it.
+    mark.wear();
     sys::spawn_from_fork(command, || {
-        mark.wear();
         prctl::set_pdeathsig(Signal::SIGTERM)?;
         if !terms.foreground {
             setpgid(Pid::from_raw(0), Pid::from_raw(0))?;

@@ -4,6 +4,7 @@
 //! has not enforced since 2.4. Unlike a session, a parent or a variable, it survives `setsid`, a
 //! double fork, `env -i` and a new namespace, and it shows until the process has fully exited.
 
+use std::collections::HashSet;
 use std::fs;
 use std::hash::{BuildHasher, RandomState};
 use std::ops::Range;
@@ -49,9 +50,7 @@ impl Mark {
     pub fn sweep(self, signals: &[Signal], patience: Duration) -> bool {
         let deadline = Instant::now() + patience;
         loop {
-            let bearers = Process::all().filter(|process| self.is_on(*process)).collect();
-            let mut living = family::with_descendants(bearers);
-            living.retain(|process| !exits_by(*process, Instant::now()));
+            let living = family::with_descendants(self.living_bearers());
             if living.is_empty() {
                 return true;
             }
@@ -62,13 +61,30 @@ impl Mark {
         }
     }
 
-    fn is_on(self, Process(pid): Process) -> bool {
-        let limits = fs::read_to_string(format!("/proc/{pid}/limits")).unwrap_or_default();
-        let soft = limits.lines().find_map(|line| line.strip_prefix("Max file locks"));
-        let carried = soft.and_then(|soft| soft.split_whitespace().next()?.parse::<u64>().ok());
-        carried.is_some_and(|carried| {
-            MARKS.contains(&carried) && (carried == self.0 || carried & !BRANCH == self.0)
-        })
+    /// Empty only if there are none: one that ends before it is looked at may have forked since the listing.
+    fn living_bearers(self) -> Vec<Process> {
+        let (mut seen, mut living) = (HashSet::new(), vec![]);
+        loop {
+            let mut is_in_doubt = false;
+            for process in Process::all().filter(|process| seen.insert(*process)) {
+                match self.is_on(process) {
+                    Some(false) => {}
+                    Some(true) if !exits_by(process, Instant::now()) => living.push(process),
+                    _ => is_in_doubt = true,
+                }
+            }
+            if !is_in_doubt || !living.is_empty() {
+                return living;
+            }
+        }
+    }
+
+    /// None where the process is gone.
+    fn is_on(self, Process(pid): Process) -> Option<bool> {
+        let limits = fs::read_to_string(format!("/proc/{pid}/limits")).ok()?;
+        let soft = limits.lines().find_map(|line| line.strip_prefix("Max file locks"))?;
+        let carried = soft.split_whitespace().next()?.parse::<u64>().unwrap_or_default();
+        Some(MARKS.contains(&carried) && (carried == self.0 || carried & !BRANCH == self.0))
     }
 }
 
