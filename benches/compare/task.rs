@@ -24,7 +24,9 @@ jail sh -c true
 
 pub fn run() {
     for (corpus, rounds, speed_up) in [("django", 15, 8.0), ("linux", 5, 25.0)] {
-        overhead(corpus, rounds, speed_up);
+        // Each in a checkout of its own: a disk that fills up with worktrees gets no spares.
+        first_task(corpus);
+        from_a_spare(corpus, rounds, speed_up);
     }
     busy_slots();
 }
@@ -32,6 +34,7 @@ pub fn run() {
 struct Checkout {
     sandbox: Sandbox,
     repo: PathBuf,
+    rounds_by_hand: Cell<usize>,
 }
 
 impl Checkout {
@@ -42,7 +45,7 @@ impl Checkout {
         let repo = sandbox.root.join("repo");
         // As a checkout that is not brand new: its index vouches for every file.
         sandbox.sh(&repo, "sleep 1; git status -s");
-        Self { sandbox, repo }
+        Self { sandbox, repo, rounds_by_hand: Cell::new(0) }
     }
 
     fn task(&self) -> Duration {
@@ -51,7 +54,8 @@ impl Checkout {
         self.timed(self.sandbox.weir(&args))
     }
 
-    fn by_hand(&self, round: usize) -> Duration {
+    fn by_hand(&self) -> Duration {
+        let round = self.rounds_by_hand.replace(self.rounds_by_hand.get() + 1);
         let worktree = self.sandbox.root.join(format!("hand-{round}"));
         let mut pipeline = self.sandbox.command("sh");
         pipeline.args(["-ec", BY_HAND, "sh"]).arg(&worktree);
@@ -74,18 +78,15 @@ impl Checkout {
     }
 }
 
-fn overhead(corpus: &str, rounds: usize, speed_up: f64) {
+fn first_task(corpus: &str) {
     let checkout = Checkout::of(corpus);
     let files = checkout.sandbox.sh(&checkout.repo, "git ls-files | wc -l");
-    let round = Cell::new(0);
-    let mut by_hand = || checkout.by_hand(round.replace(round.get() + 1));
-
-    let mut first_task = || {
+    let mut task = || {
         let elapsed = checkout.task();
         checkout.forget_everything();
         elapsed
     };
-    let [weir, peer] = side_by_side(rounds.min(5), [&mut first_task, &mut by_hand]);
+    let [weir, peer] = side_by_side(5, [&mut task, &mut || checkout.by_hand()]);
     compare(
         &format!("First task, {corpus} ({files} files)"),
         weir,
@@ -93,8 +94,11 @@ fn overhead(corpus: &str, rounds: usize, speed_up: f64) {
         peer,
         Target::Within(1.2),
     );
+}
 
-    let mut from_a_spare = || {
+fn from_a_spare(corpus: &str, rounds: usize, speed_up: f64) {
+    let checkout = Checkout::of(corpus);
+    let mut task = || {
         let elapsed = checkout.task();
         eventually("the spare is replaced", || {
             std::thread::sleep(Duration::from_millis(200));
@@ -102,7 +106,7 @@ fn overhead(corpus: &str, rounds: usize, speed_up: f64) {
         });
         elapsed
     };
-    let [weir, peer] = side_by_side(rounds, [&mut from_a_spare, &mut by_hand]);
+    let [weir, peer] = side_by_side(rounds, [&mut task, &mut || checkout.by_hand()]);
     compare(
         &format!("Task from a spare, {corpus}"),
         weir,
