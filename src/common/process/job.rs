@@ -1,7 +1,7 @@
 //! One command, run to its end with its output streamed to the caller.
 
 use std::fs::File;
-use std::io::{self, PipeReader, PipeWriter, Read};
+use std::io::{self, PipeReader, PipeWriter};
 use std::ops::ControlFlow;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
@@ -17,6 +17,7 @@ use crate::common::reactor::{CANCEL_SIGNALS, Event, Reactor};
 const DEFAULT_PIPE: usize = 64 << 10;
 /// For a child that fills its pipe: fewer switches between it and us, and still within the cache.
 const LARGE_PIPE: usize = 256 << 10;
+const PAGE: usize = 4096;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stream {
@@ -92,7 +93,7 @@ impl Started {
         on_output: impl FnMut(Stream, &[u8]) -> ControlFlow<()>,
     ) -> Result<Finished> {
         let Self { reactor, tree, pipes, idle_timeout } = self;
-        let buffer = vec![0; DEFAULT_PIPE];
+        let buffer = Vec::with_capacity(PAGE + DEFAULT_PIPE);
         Running { reactor, tree, pipes, buffer, on_output, cut_short: None }.finish(idle_timeout)
     }
 }
@@ -137,14 +138,19 @@ impl<F: FnMut(Stream, &[u8]) -> ControlFlow<()>> Running<F> {
 
     /// Passes on one chunk, and returns its length.
     fn deliver(&mut self, stream: Stream) -> usize {
-        let length = self.pipes[stream as usize].read(&mut self.buffer).unwrap_or(0);
-        if length > 0 && (self.on_output)(stream, &self.buffer[..length]).is_break() {
-            self.cut(End::Stopped);
-        }
-        if length == self.buffer.len() && length < LARGE_PIPE {
+        let (pipe, room) = (&self.pipes[stream as usize], self.buffer.spare_capacity_mut());
+        // To just past the start of a page, where malloc puts it, AMD's cores copy four times slower.
+        let (start, size) = (room.as_ptr().align_offset(PAGE), room.len() - PAGE);
+        let Ok((chunk, _)) = rustix::io::read(pipe, &mut room[start..][..size]) else { return 0 };
+        let length = chunk.len();
+        let has_seen_enough = length > 0 && (self.on_output)(stream, chunk).is_break();
+        if length == size && length < LARGE_PIPE {
             // Refused once the user's pipes hold their quota, which only costs speed.
-            let _ = fcntl_setpipe_size(&self.pipes[stream as usize], LARGE_PIPE);
-            self.buffer.resize(LARGE_PIPE, 0);
+            let _ = fcntl_setpipe_size(pipe, LARGE_PIPE);
+            self.buffer.reserve_exact(PAGE + LARGE_PIPE);
+        }
+        if has_seen_enough {
+            self.cut(End::Stopped);
         }
         length
     }
