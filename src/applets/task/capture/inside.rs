@@ -28,13 +28,11 @@ pub struct Args {
     snapshot: PathBuf,
 }
 
+/// Else git keeps mapped all that it has read of a pack.
+const SMALL_WINDOWS: [&str; 4] =
+    ["-c", "core.packedGitWindowSize=8m", "-c", "core.packedGitLimit=32m"];
 /// Has git pass files through in pieces, into one pack for them all.
-const STREAMING: [&str; 4] = [
-    "core.bigFileThreshold=1",
-    "pack.compression=0",
-    "core.packedGitWindowSize=8m",
-    "core.packedGitLimit=32m",
-];
+const STREAMING: [&str; 4] = ["-c", "core.bigFileThreshold=1", "-c", "pack.compression=0"];
 
 /// Beside a worker that takes longer, starting a jail anew costs nothing that matters.
 const PATIENCE: Timespec = Timespec { tv_sec: 2, tv_nsec: 0 };
@@ -43,7 +41,8 @@ const PATIENCE: Timespec = Timespec { tv_sec: 2, tv_nsec: 0 };
 /// the worktree is left as it is.
 pub fn run(args: Args) -> Result<Exit> {
     let git = Git::at(Path::new(".")).env("GIT_DIR", &args.git_dir).env("GIT_WORK_TREE", ".");
-    let streaming = git.clone().args(STREAMING.into_iter().flat_map(|setting| ["-c", setting]));
+    let git = git.args(SMALL_WINDOWS);
+    let streaming = git.clone().args(STREAMING);
     let mut tree = TreeEditor::open(&git, &args.base_tree)?;
     let snapshot = Snapshot(std::fs::read(&args.snapshot)?);
     let mut order = String::new();
