@@ -174,10 +174,11 @@ fn git_takes_a_kept_worktree_for_one_of_its_own() {
 }
 
 #[test]
-fn a_large_checkout_gets_its_notice_unless_the_task_passes_at_once() {
+fn a_large_checkout_gets_its_notice_however_quick_the_task() {
     let project = Project::new();
     project.config("[spares]\nper_repo = 0");
     project.git("seq 3000 | split -a 30 -l 1; git add -A; git commit -qm many; touch untracked");
     assert_eq!(project.edit("sleep 0.6; touch x", &[], 0)["dirty_checkout"], true);
     assert_eq!(project.edit("true", &[], 3)["dirty_checkout"], true);
+    project.shell("touch x", &[]).run().ok().says("are not in this task; --include-dirty");
 }

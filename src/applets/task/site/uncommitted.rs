@@ -12,6 +12,7 @@ use crate::common::output;
 /// About 2,000 files. Past that, `git status` costs as much as all the rest of a quick task.
 const LARGE_INDEX_BYTES: u64 = 200 << 10;
 const QUICK: Duration = Duration::from_millis(500);
+const LEFT_OUT: &str = "are not in this task; --include-dirty starts from them";
 
 /// What `git add -A` would stage, without touching the user's index.
 pub fn tree(repo: &Repo) -> Result<String> {
@@ -40,13 +41,12 @@ impl Lookout {
         let (urge, urged) = mpsc::channel();
         let verdict = thread::spawn(move || {
             if is_large && urged.recv_timeout(QUICK) == Err(RecvTimeoutError::Disconnected) {
+                output::note(format_args!("any uncommitted changes of yours {LEFT_OUT}"));
                 return false;
             }
             let is_dirty = status.bytes().is_ok_and(|changes| !changes.is_empty());
             if is_dirty {
-                output::note(
-                    "your uncommitted changes are not in this task; --include-dirty starts from them",
-                );
+                output::note(format_args!("your uncommitted changes {LEFT_OUT}"));
             }
             is_dirty
         });
@@ -60,6 +60,7 @@ impl Lookout {
         self.wait_if_begun()
     }
 
+    /// Where it has not looked, it gives the notice all the same.
     pub fn wait_if_begun(self) -> bool {
         drop(self.urge);
         self.verdict.join().unwrap_or_default()
