@@ -2,7 +2,9 @@
 
 use std::env;
 use std::ffi::{OsStr, OsString};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{Access, access};
 
 const SYSTEM: &str = "/usr/local/bin:/usr/bin:/bin";
 
@@ -14,9 +16,11 @@ impl SearchPath {
     }
 
     pub fn of(path: &OsStr) -> Self {
-        let mut folders = vec![];
+        let mut folders: Vec<PathBuf> = vec![];
         for folder in env::split_paths(path) {
-            if folder.is_absolute() && !folders.contains(&folder) {
+            if folder.is_absolute()
+                && folders.iter().all(|seen| seen.as_os_str() != folder.as_os_str())
+            {
                 folders.push(folder);
             }
         }
@@ -27,13 +31,15 @@ impl SearchPath {
         env::join_paths(&self.0).expect("the folders were split at their colons")
     }
 
-    pub fn find(&self, program: impl AsRef<OsStr>) -> Option<PathBuf> {
-        self.find_all(program).next()
+    pub fn find(&self, program: impl AsRef<Path>) -> Option<PathBuf> {
+        self.find_all(program.as_ref()).next()
     }
 
-    pub fn find_all(&self, program: impl AsRef<OsStr>) -> impl Iterator<Item = PathBuf> {
-        // An empty list would stand for the current folder.
-        let folders = (!self.0.is_empty()).then(|| self.joined());
-        which::which_in_global(program.as_ref().to_owned(), folders).into_iter().flatten()
+    /// Not the `which` crate, which would be a quarter of what `weir status` costs.
+    pub fn find_all(&self, program: &Path) -> impl Iterator<Item = PathBuf> {
+        static NO_FOLDER: [PathBuf; 1] = [PathBuf::new()];
+        let folders = if program.is_absolute() { &NO_FOLDER[..] } else { &self.0 };
+        let is_program = |path: &PathBuf| access(path, Access::EXEC_OK).is_ok() && path.is_file();
+        folders.iter().map(move |folder| folder.join(program)).filter(is_program)
     }
 }

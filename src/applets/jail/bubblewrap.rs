@@ -35,7 +35,7 @@ pub struct Bubblewrap {
 /// Never one that a worker could have put there.
 pub fn find(view: &View) -> Result<PathBuf> {
     let path = SearchPath::own();
-    let mut found = path.find_all("bwrap");
+    let mut found = path.find_all(Path::new("bwrap"));
     found.find(|program| !program.starts_with(&view.workdir)).ok_or_else(remedy::not_installed)
 }
 

@@ -15,7 +15,7 @@ use crate::common::{files, text};
 
 /// The first `command` on `PATH` that is not a link to weir.
 pub fn outside_wrapper(command: &str) -> Option<PathBuf> {
-    SearchPath::own().find_all(command).find(|path| !is_weir(path))
+    SearchPath::own().find_all(Path::new(command)).find(|path| !is_weir(path))
 }
 
 fn is_weir(program: &Path) -> bool {
