@@ -4,6 +4,7 @@ pub mod bytes;
 pub mod comma_list;
 pub mod config;
 pub mod cooldown;
+pub mod cores;
 pub mod error;
 pub mod exit;
 pub mod fifo;

@@ -19,7 +19,7 @@ use crate::common::error::{Context, Result};
 use crate::common::fifo::{Fifo, Peer};
 use crate::common::reactor::{CANCEL_SIGNALS, Event, Reactor};
 use crate::common::tasks::spool::{Label, Lane, Spool, Ticket};
-use crate::common::{files, process, sys, units};
+use crate::common::{cores, files, process, sys, units};
 
 const IDLE_EXIT: Duration = Duration::from_secs(5);
 
@@ -132,7 +132,7 @@ impl<'a> Supervisor<'a> {
     /// Each lane gets a runner a seat, and one a core for checkouts and checks. Returns the time
     /// until a ticket that is left waiting falls overdue.
     fn start_runners(&mut self, backlog: &mut Backlog) -> Result<Option<Duration>> {
-        let cores = std::thread::available_parallelism().map_or(2, |cores| cores.get().max(2));
+        let cores = cores::count().max(2);
         let (mut busy, mut started): (HashMap<Lane, usize>, HashSet<String>) = Default::default();
         for label in self.runners.keys().filter_map(|fifo| Label::of(fifo)) {
             *busy.entry(label.lane).or_default() += 1;

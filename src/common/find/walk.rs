@@ -11,6 +11,7 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::{thread, vec};
 
 use super::listing::{Folder, Kind, Lister, Listing, Reader};
+use crate::common::cores;
 
 /// A search this small is over before a thread could start.
 const FOLDERS_READ_ALONE: usize = 24;
@@ -74,8 +75,7 @@ pub fn walk(
             if folders == FOLDERS_READ_ALONE {
                 for reader in (1..thread_count()).filter_map(|_| lister.reader(stop)) {
                     // If no thread can start, the search is only slower.
-                    let _ =
-                        thread::Builder::new().spawn_scoped(scope, || shared.read_ahead(reader));
+                    cores::spawn(scope, || shared.read_ahead(reader));
                 }
             }
             let contents = shared.contents_of(node, &mut reader);
@@ -131,9 +131,8 @@ fn descend(
 }
 
 fn thread_count() -> usize {
-    let cores = thread::available_parallelism().map_or(1, usize::from);
     let descriptors = rustix::process::getrlimit(rustix::process::Resource::Nofile).current;
-    cores.min(MAX_THREADS).min(descriptors.map_or(usize::MAX, |limit| limit as usize / 16))
+    cores::count().min(MAX_THREADS).min(descriptors.map_or(usize::MAX, |limit| limit as usize / 16))
 }
 
 impl Node {

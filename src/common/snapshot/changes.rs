@@ -12,6 +12,7 @@ use super::disk::{
     Listing, SUBFOLDER, child, entry_stamp, file_type, list, open, open_root, stamp,
 };
 use super::{Folder, Snapshot};
+use crate::common::cores;
 use crate::common::error::{Context, Result};
 
 /// Below this, a second thread costs more than it saves.
@@ -130,10 +131,9 @@ fn suspects(root: &OwnedFd, folders: &[Folder]) -> Vec<usize> {
             .take_while(|index| *index < folders.len());
         claimed.filter(|index| !folders[*index].is_untouched(root)).collect()
     };
-    let cores = thread::available_parallelism().map_or(1, usize::from);
     let mut suspects = thread::scope(|scope| {
-        let others: Vec<_> = (1..cores.min(folders.len() / FOLDERS_PER_THREAD).min(8))
-            .map(|_| scope.spawn(sift))
+        let others: Vec<_> = (1..cores::count().min(folders.len() / FOLDERS_PER_THREAD).min(8))
+            .filter_map(|_| cores::spawn(scope, sift))
             .collect();
         let own = sift();
         others

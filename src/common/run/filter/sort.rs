@@ -8,6 +8,7 @@ use memchr::memchr_iter;
 
 use super::{Filter, Flow, Next};
 use crate::common::bytes::sort_key;
+use crate::common::cores;
 
 /// A line's place is kept in 32 bits.
 pub const MAX_BYTES: usize = 1 << 31;
@@ -70,7 +71,7 @@ impl Filter for Sort {
         if self.numeric {
             sort_by_number(&mut lines, &text)
         } else {
-            sort_by_bytes(&mut lines, &text, thread::available_parallelism().map_or(1, usize::from))
+            sort_by_bytes(&mut lines, &text, cores::count())
         }
         if self.reverse {
             lines.reverse();
@@ -127,10 +128,9 @@ fn sort_by_bytes(lines: &mut [Line], text: &[u8], threads: usize) {
     lines.select_nth_unstable_by(lines.len() / 2, compare);
     let (low, high) = lines.split_at_mut(lines.len() / 2);
     let had_help = thread::scope(|scope| {
-        let helper =
-            thread::Builder::new().spawn_scoped(scope, || sort_by_bytes(high, text, threads / 2));
+        let helper = cores::spawn(scope, || sort_by_bytes(high, text, threads / 2));
         sort_by_bytes(low, text, threads / 2);
-        helper.is_ok()
+        helper.is_some()
     });
     if !had_help {
         sort_by_pieces(high, text);
