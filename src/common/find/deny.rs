@@ -3,8 +3,9 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::Stat;
+use rustix::fs::{Dir, Mode, Stat};
 
+use super::opener::FOLDER;
 use crate::common::error::Error;
 use crate::common::exit::Exit;
 use crate::common::rejection::{Reason, Rejection};
@@ -15,7 +16,11 @@ const ALWAYS: [&str; 3] = ["/proc", "/sys", "/dev"];
 #[derive(Clone, Copy, PartialEq)]
 pub struct Identity(u64, u64);
 
-pub struct Denied(Vec<DeniedPath>);
+pub struct Denied {
+    paths: Vec<DeniedPath>,
+    /// The `own_number` of each denied folder and of each folder that holds a denied path.
+    numbers: Option<Vec<u64>>,
+}
 
 struct DeniedPath {
     path: PathBuf,
@@ -40,7 +45,18 @@ impl Denied {
         let extra = comma_list::entries(extra)
             .map(|path| paths::expand(path.as_ref()).unwrap_or_else(|_| path.into()));
         let paths = ALWAYS.iter().map(PathBuf::from).chain(extra);
-        Denied(paths.filter_map(|path| DeniedPath::resolve(&path)).collect())
+        let paths: Vec<_> = paths.filter_map(|path| DeniedPath::resolve(&path)).collect();
+        let mut folders: Vec<_> =
+            paths.iter().flat_map(|denied| denied.path.ancestors().take(2)).collect();
+        folders.sort();
+        folders.dedup();
+        folders.retain(|path| path.is_dir());
+        Denied { numbers: folders.into_iter().map(own_number).collect(), paths }
+    }
+
+    /// Whether a folder with this `own_number` needs its identity checked, which takes a system call.
+    pub fn may_concern(&self, number: Option<u64>) -> bool {
+        self.numbers.as_ref().zip(number).is_none_or(|(all, number)| all.contains(&number))
     }
 
     pub fn check_start(&self, start: &Path) -> Result<(), Rejection> {
@@ -65,13 +81,13 @@ impl Denied {
     }
 
     pub fn path_of(&self, identity: Identity) -> Option<&Path> {
-        let denied = self.0.iter().find(|denied| denied.identity == identity)?;
+        let denied = self.paths.iter().find(|denied| denied.identity == identity)?;
         Some(&denied.path)
     }
 
     /// The entries of this folder that are denied.
     pub fn names_in(&self, folder: Identity) -> Vec<&Path> {
-        let inside = self.0.iter().filter(|denied| denied.parent == Some(folder));
+        let inside = self.paths.iter().filter(|denied| denied.parent == Some(folder));
         inside.filter_map(|denied| denied.path.file_name()).map(Path::new).collect()
     }
 }
@@ -83,4 +99,10 @@ impl DeniedPath {
         let parent = Identity::at(path.parent()?);
         Some(DeniedPath { identity: Identity::at(&path)?, parent, path })
     }
+}
+
+/// The inode number that a folder lists for `.`: the same on any mount, but not always `stat`'s.
+fn own_number(folder: &Path) -> Option<u64> {
+    let entries = Dir::new(rustix::fs::open(folder, FOLDER, Mode::empty()).ok()?).ok()?;
+    entries.map_while(Result::ok).find(|entry| entry.file_name() == c".").map(|entry| entry.ino())
 }

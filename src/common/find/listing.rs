@@ -127,15 +127,9 @@ impl Reader<'_> {
     fn list(&mut self, opened: BorrowedFd, folder: &Folder) -> io::Result<Listing> {
         let lister = self.lister;
         let mut listing = Listing::default();
-        let identity = Identity::of(&rustix::fs::fstat(opened)?);
-        // A bind mount shows a denied folder under another name.
-        if lister.denied.path_of(identity).is_some() {
-            return Ok(listing);
-        }
-        let denied_names = lister.denied.names_in(identity);
+        let mut own_number = None;
         let is_pruned = |name: &Path, kind| {
-            denied_names.contains(&name)
-                || self.criteria.excludes(as_path(&folder.path), name)
+            self.criteria.excludes(as_path(&folder.path), name)
                 || lister.ignore_root.as_ref().is_some_and(|root| folder.ignores(root, name, kind))
         };
         let mut entries = RawDir::new(opened, self.buffer.spare_capacity_mut());
@@ -148,6 +142,7 @@ impl Reader<'_> {
             is_last = entry.next_entry_cookie() == i64::MAX as u64;
             let name = entry.file_name().to_bytes();
             if matches!(name, b"." | b"..") {
+                own_number = own_number.or((name == b".").then(|| entry.ino()));
                 continue;
             }
             let stat = || stat_in(opened, entry.file_name());
@@ -162,6 +157,9 @@ impl Reader<'_> {
             if (is_match || is_entered) && !is_pruned(as_path(name), kind) {
                 listing.push(name, kind, is_match, is_entered);
             }
+        }
+        if lister.denied.may_concern(own_number) {
+            listing.drop_denied(&lister.denied, Identity::of(&rustix::fs::fstat(opened)?));
         }
         Ok(listing)
     }
@@ -197,6 +195,15 @@ impl Listing {
             is_match,
             is_entered,
         });
+    }
+
+    fn drop_denied(&mut self, denied: &Denied, folder: Identity) {
+        // A bind mount shows a denied folder under another name.
+        if denied.path_of(folder).is_some() {
+            self.entries.clear();
+        }
+        let names = denied.names_in(folder);
+        self.entries.retain(|entry| !names.contains(&as_path(&self.names[entry.name.clone()])));
     }
 
     fn sort(&mut self) {

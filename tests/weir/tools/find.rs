@@ -122,13 +122,19 @@ fn a_denied_folder_is_refused_or_pruned_however_it_is_reached() {
 }
 
 #[test]
-fn a_bind_mount_of_a_denied_folder_shows_nothing() {
-    let sandbox = small_tree();
-    let line = format!("mount --bind t/a 't/[id]' && {WEIR} find t --name '*.c' --find-deny t/a");
-    assert_eq!(
-        sandbox.command("unshare").args(["-rm", "sh", "-c", &line]).run().ok().stdout,
-        "t/a.c\n"
-    );
+fn a_denied_path_stays_hidden_on_every_kind_of_mount() {
+    // Over two file systems, an overlay lists other inode numbers than `stat` gives.
+    let overlay = "mount -t tmpfs none top && mkdir top/upper top/work \
+        && mount -t overlay -o lowerdir=t,upperdir=top/upper,workdir=top/work,xino=off,userxattr none m";
+    for mount in ["mount --bind t m", "mount -t tmpfs none m && cp -r t/. m", overlay] {
+        let sandbox = Sandbox::new();
+        let line = format!(
+            "mkdir -p t/keys t/alias t/app m top && touch t/keys/key t/app/env t/app/code && {mount} \
+             && mount --bind m/keys m/alias && {WEIR} find m --type f --find-deny m/keys,m/app/env"
+        );
+        let found = sandbox.command("unshare").args(["-rm", "sh", "-c", &line]).run().ok().stdout;
+        assert_eq!(found, "m/app/code\n", "{mount}");
+    }
 }
 
 #[test]
