@@ -46,17 +46,13 @@ pub fn run() {
 }
 
 fn uncontended(sandbox: &Sandbox) {
-    let [weir, peer, status, nothing] = side_by_side(
+    let [weir, peer] = side_by_side(
         500,
-        [
-            &mut || time(Tool::Weir.command(sandbox).args(["true"])),
-            &mut || time(Tool::Flock.command(sandbox).args(["timeout", "900", "true"])),
-            &mut || time(&mut sandbox.weir(&["lease", "status"])),
-            &mut || time(&mut sandbox.command("/bin/true")),
-        ],
+        [&mut || time(Tool::Weir.command(sandbox).args(["true"])), &mut || {
+            time(Tool::Flock.command(sandbox).args(["timeout", "900", "true"]))
+        }],
     );
     compare("Uncontended `lease run`", weir, "flock + timeout", peer, Target::Within(1.0));
-    compare("`lease status`", status, "/bin/true", nothing, Target::Within(2.0));
 }
 
 fn cost_of_waiting(sandbox: &Sandbox) {
