@@ -8,8 +8,8 @@ pub fn count() -> usize {
     thread::available_parallelism().map_or(1, usize::from)
 }
 
-/// Starts a thread on another core than ours, where the scheduler may leave it for ten
-/// milliseconds while others idle. None if no thread can start.
+/// Starts a thread on another core: the scheduler may leave it on ours for ten milliseconds
+/// while others idle. None if no thread can start.
 pub fn spawn<'scope, T: Send + 'scope>(
     scope: &'scope Scope<'scope, '_>,
     work: impl FnOnce() -> T + Send + 'scope,

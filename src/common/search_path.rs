@@ -39,7 +39,10 @@ impl SearchPath {
     pub fn find_all(&self, program: &Path) -> impl Iterator<Item = PathBuf> {
         static NO_FOLDER: [PathBuf; 1] = [PathBuf::new()];
         let folders = if program.is_absolute() { &NO_FOLDER[..] } else { &self.0 };
-        let is_program = |path: &PathBuf| access(path, Access::EXEC_OK).is_ok() && path.is_file();
-        folders.iter().map(move |folder| folder.join(program)).filter(is_program)
+        folders.iter().map(move |folder| folder.join(program)).filter(|path| is_program(path))
     }
+}
+
+pub fn is_program(path: &Path) -> bool {
+    access(path, Access::EXEC_OK).is_ok() && path.is_file()
 }

@@ -7,11 +7,11 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
-use rustix::fs::{Access, access};
 
 use super::{Entry, View, normalized};
 use crate::common::jail::Spec;
 use crate::common::paths;
+use crate::common::search_path::is_program;
 
 /// Large, and their links stay within the system.
 const SYSTEM_FOLDERS: [&str; 6] = ["/usr/bin", "/usr/sbin", "/bin", "/sbin", "/nix", "/gnu"];
@@ -30,10 +30,6 @@ const SDK_MARKS: [&str; 3] = ["go.env", "lib/jrt-fs.jar", "specifications"];
 
 /// Where package managers keep registry tokens beside a `bin`.
 const PREFIX_SECRETS: [&str; 3] = ["etc/npmrc", "pip.conf", ".condarc"];
-
-fn is_program(path: &Path) -> bool {
-    access(path, Access::EXEC_OK).is_ok() && path.is_file()
-}
 
 impl View {
     pub(super) fn add_programs(&mut self, spec: &Spec, command: Option<&OsStr>) {
